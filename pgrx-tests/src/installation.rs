@@ -1,0 +1,163 @@
+//! A private copy of the server, with the staged extension laid over it.
+//!
+//! PostgreSQL finds its libraries and shared files relative to its executable, so a copy that
+//! keeps the directories' relative positions never looks at the original. There is one copy per
+//! process, in a temporary directory that also holds the clusters.
+
+use std::env;
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use nix::unistd::{Uid, User, mkdtemp};
+
+use crate::SUPERUSER;
+use crate::process::run;
+
+/// Waits for the end of its input, which comes when this process ends in any way at all.
+const JANITOR: &str = r#"
+    read -r _
+    for data in "$1"/cluster*/data; do "$2" stop -D "$data" -m immediate; done
+    rm -rf "$1"
+"#;
+
+pub(crate) static INSTALLATION: LazyLock<Installation> = LazyLock::new(Installation::create);
+
+pub(crate) struct Installation {
+    pub root: PathBuf,
+    bindir: PathBuf,
+    /// Who runs the server, when we are root and so cannot.
+    owner: Option<User>,
+    janitor: Option<Child>,
+}
+
+/// The major version of the server under test.
+pub fn server_major() -> u32 {
+    let version = pg_config("--version");
+    version
+        .split(|c: char| !c.is_ascii_digit())
+        .find_map(|digits| digits.parse().ok())
+        .expect("a version number from pg_config")
+}
+
+fn pg_config(option: &str) -> String {
+    let program = env::var_os("PG_CONFIG").unwrap_or_else(|| "pg_config".into());
+    run(Command::new(program).arg(option))
+}
+
+fn stage() -> PathBuf {
+    let default = || {
+        let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+        checkout.join(format!("target/stage/pg{}", server_major()))
+    };
+    let stage = env::var_os("PG_CDC_STAGE").map_or_else(default, PathBuf::from);
+    assert!(stage.is_dir(), "{stage:?} is missing: run `make stage`");
+    stage
+}
+
+fn unprivileged_user() -> User {
+    ["postgres", "nobody"]
+        .into_iter()
+        .find_map(|name| User::from_name(name).ok()?)
+        .expect("a user named postgres or nobody, to run the server")
+}
+
+fn copy_tree(from: &Path, to: &Path) {
+    fs::create_dir_all(to).expect("create a directory");
+    run(Command::new("cp")
+        .args(["-RP", "--remove-destination"])
+        .args([&from.join("."), to]));
+}
+
+impl Installation {
+    fn create() -> Self {
+        let stage = stage();
+        let root = mkdtemp(&env::temp_dir().join("pg_cdc.XXXXXX")).expect("create a directory");
+        let server = root.join("server");
+        let relocated = |directory: &str| server.join(directory.trim_start_matches('/'));
+        let mut installation = Self {
+            bindir: relocated(&pg_config("--bindir")),
+            owner: Uid::effective().is_root().then(unprivileged_user),
+            janitor: None,
+            root,
+        };
+        for directory in ["--bindir", "--pkglibdir", "--sharedir"].map(pg_config) {
+            copy_tree(Path::new(&directory), &relocated(&directory));
+        }
+        copy_tree(&stage, &server);
+        installation.hand_over(&installation.root);
+        installation.janitor = Some(installation.spawn_janitor());
+        run(installation
+            .command("initdb")
+            .args(["--no-sync", "--no-locale", "--encoding=UTF8"])
+            .args(["--auth=trust", "--username", SUPERUSER])
+            .arg(installation.template()));
+        installation
+    }
+
+    /// Statics are never dropped, and nothing is after Ctrl-C, so another process cleans up.
+    fn spawn_janitor(&self) -> Child {
+        self.as_owner(Path::new("/bin/sh"))
+            .args(["-c", JANITOR, "janitor"])
+            .args([&self.root, &self.bindir.join("pg_ctl")])
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .expect("start the janitor")
+    }
+
+    fn template(&self) -> PathBuf {
+        self.root.join("template")
+    }
+
+    /// Does the work of initdb, by copying its result.
+    pub fn create_data_directory(&self, data: &Path) {
+        run(self
+            .as_owner(Path::new("cp"))
+            .arg("-a")
+            .args([&self.template(), data]));
+    }
+
+    /// A setting's default value; `None` if this server has no such setting.
+    pub fn default_setting(&self, name: &str) -> Option<String> {
+        let mut command = self.command("postgres");
+        let output = command.args(["-C", name, "-D"]).arg(self.template());
+        let output = output.output().expect("run postgres -C");
+        let value = String::from_utf8_lossy(&output.stdout);
+        output.status.success().then(|| value.trim().to_owned())
+    }
+
+    /// Gives a file or directory tree to the user who runs the server.
+    pub fn hand_over(&self, path: &Path) {
+        if let Some(owner) = &self.owner {
+            let ids = format!("{}:{}", owner.uid, owner.gid);
+            run(Command::new("chown").args(["-hR", &ids]).arg(path));
+        }
+    }
+
+    /// One of PostgreSQL's programs.
+    pub fn command(&self, program: &str) -> Command {
+        self.as_owner(&self.bindir.join(program))
+    }
+
+    fn as_owner(&self, program: &Path) -> Command {
+        let mut command = Command::new(program);
+        // The caller's PGHOST, PGDATA and the like would lead to a cluster that is not ours.
+        command
+            .env_clear()
+            .envs(env::vars_os().filter(|(name, _)| name == "PATH" || name == "RUST_BACKTRACE"))
+            .env("HOME", &self.root)
+            .env("PGHOST", &self.root)
+            .env("TZ", "UTC")
+            .current_dir(&self.root)
+            .stdin(Stdio::null());
+        if let Some(owner) = &self.owner {
+            command.uid(owner.uid.as_raw()).gid(owner.gid.as_raw());
+        }
+        command
+    }
+}

@@ -1,0 +1,24 @@
+//! Drives pg_cdc from outside, as a client of throw-away clusters.
+//!
+//! Capture only sees committed transactions, and many of its promises are about crashes, so it
+//! cannot be tested from inside a backend. Helpers panic on whatever they do not expect; those
+//! named `try_*` return the error instead.
+//!
+//! Two environment variables say what to test. The Makefile sets both.
+//!
+//! - `PG_CONFIG`: the server's `pg_config`; by default, the one on `PATH`.
+//! - `PG_CDC_STAGE`: where `make stage` put the extension; by default `target/stage/pg<major>`.
+
+mod cdc;
+mod cluster;
+mod installation;
+mod process;
+mod session;
+mod wait;
+
+pub use cluster::{Cluster, ClusterBuilder, DATABASE, SUPERUSER};
+pub use installation::server_major;
+pub use postgres::error::SqlState;
+pub use process::{Background, private_memory_kb};
+pub use session::{Report, Session, literal};
+pub use wait::{DEADLINE, wait_for, wait_until};

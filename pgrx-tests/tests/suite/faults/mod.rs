@@ -1,0 +1,1 @@
+//! Faults that other change capture tools have shipped.
