@@ -71,6 +71,29 @@ fn copy_tree(from: &Path, to: &Path) {
         .args([&from.join("."), to]));
 }
 
+/// Puts `prefix` before each path compiled into `program` that lies in one of `directories`.
+///
+/// Conda installs a program by overwriting a long placeholder with the real path and zeros. That
+/// defeats PostgreSQL's own relocation, but leaves room to move the program the same way again.
+fn prefix_paths(program: &Path, directories: &[String], prefix: &Path) {
+    let original = fs::read(program).expect("read a program");
+    let mut patched = original.clone();
+    let mut offset = 0;
+    for string in original.split(|&byte| byte == 0) {
+        if directories.iter().any(|d| string.starts_with(d.as_bytes())) {
+            let moved = [prefix.as_os_str().as_encoded_bytes(), string].concat();
+            let room = &original[offset + string.len()..=offset + moved.len()];
+            assert!(room.iter().all(|&b| b == 0), "cannot relocate {program:?}");
+            patched[offset..offset + moved.len()].copy_from_slice(&moved);
+        }
+        offset += string.len() + 1;
+    }
+    // Through a child: a thread that forked while we had it open would make it "busy" to run.
+    let scratch = program.with_extension("patched");
+    fs::write(&scratch, patched).expect("write a program");
+    run(Command::new("cp").args([&scratch, program]));
+}
+
 impl Installation {
     fn create() -> Self {
         let stage = stage();
@@ -83,10 +106,17 @@ impl Installation {
             janitor: None,
             root,
         };
-        for directory in ["--bindir", "--pkglibdir", "--sharedir"].map(pg_config) {
-            copy_tree(Path::new(&directory), &relocated(&directory));
+        let directories = ["--bindir", "--pkglibdir", "--sharedir"].map(pg_config);
+        for directory in &directories {
+            copy_tree(Path::new(directory), &relocated(directory));
         }
         copy_tree(&stage, &server);
+        let copied_pg_config = installation.bindir.join("pg_config");
+        if directories.contains(&run(Command::new(copied_pg_config).arg("--sharedir"))) {
+            for program in ["postgres", "initdb"] {
+                prefix_paths(&installation.bindir.join(program), &directories, &server);
+            }
+        }
         installation.hand_over(&installation.root);
         installation.janitor = Some(installation.spawn_janitor());
         run(installation

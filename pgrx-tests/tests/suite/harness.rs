@@ -11,6 +11,7 @@ fn the_server_uses_its_private_files() {
         .connect()
         .rows("SELECT setting FROM pg_config WHERE name IN ('PKGLIBDIR', 'SHAREDIR')");
     assert_eq!(directories.len(), 2);
+    cluster.connect().run("SET TimeZone = 'Asia/Tokyo'");
     for directory in directories {
         assert!(directory.starts_with(root.to_str().unwrap()), "{directory}");
     }
