@@ -1,0 +1,64 @@
+# make install     build a release and install it in PG_CONFIG's server, under DESTDIR if given
+# make demo        play a short story on a throw-away cluster
+# make test        run the tests, or those whose name contains TEST
+# make test-long   run the property tests for much longer
+# make bench       run the benchmark; BENCH holds its arguments, such as "drain --percent 10"
+# make lint        check formatting, and run clippy
+# make stage       install under target/stage, where the throw-away clusters look
+#
+# PROFILE=dev builds faster, without optimisation.
+
+PG_CONFIG ?= pg_config
+PROFILE ?= release
+TARGET_DIR ?= target
+
+# Expanded only in recipes, since `deps` may have to install pg_config first.
+pg_config = $(abspath $(or $(shell command -v $(PG_CONFIG)),\
+	$(error $(PG_CONFIG) not found: run `make deps`, or set PG_CONFIG)))
+major = $(shell $(pg_config) --version | sed -E 's/^[^0-9]*([0-9]+).*/\1/')
+build_dir = $(TARGET_DIR)/pg$(major)
+library = $(build_dir)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/libpg_cdc.so
+stage_dir = $(abspath $(TARGET_DIR)/stage/pg$(major))
+
+# Each takes a cargo command: the first for the extension, the second for its client programs.
+extension = scripts/as-developer env PGRX_PG_CONFIG_PATH=$(pg_config) \
+	CPATH=$(CURDIR)/scripts/include$${CPATH:+:$$CPATH} \
+	cargo $(1) --locked --profile $(PROFILE) --target-dir $(build_dir) \
+	--no-default-features --features pg$(major)
+client = PG_CONFIG=$(pg_config) PG_CDC_STAGE=$(stage_dir) \
+	cargo $(1) --locked --manifest-path pgrx-tests/Cargo.toml
+
+.PHONY: build install stage deps demo test test-long bench lint clippy
+.NOTPARALLEL:
+
+build:
+	$(call extension,build)
+
+install: build
+	scripts/install-files $(pg_config) $(library) "$(DESTDIR)"
+
+stage: build
+	scripts/install-files $(pg_config) $(library) $(stage_dir)
+
+deps:
+	@scripts/install-deps $(PG_CONFIG)
+
+demo: deps stage
+	@$(call client,run) --quiet --bin demo
+
+test: deps stage
+	$(call client,test) --test suite -- $(TEST)
+
+test-long: deps stage
+	PG_CDC_TEST_LONG=1 $(call client,test) --test suite -- property
+
+bench: deps stage
+	@$(call client,run) --quiet --bin bench -- $(BENCH)
+
+lint: clippy
+	$(call client,clippy) --all-targets -- -D warnings
+	cargo fmt --check
+	cargo fmt --check --manifest-path pgrx-tests/Cargo.toml
+
+clippy:
+	$(call extension,clippy) -- -D warnings
