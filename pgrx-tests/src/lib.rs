@@ -11,7 +11,9 @@
 
 mod cdc;
 mod cluster;
+pub mod cookbook;
 mod installation;
+pub mod pgbench;
 mod process;
 mod session;
 mod wait;
