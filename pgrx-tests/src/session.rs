@@ -1,6 +1,7 @@
 //! A connection that speaks text, so that expectations read like psql's output.
 
 use std::sync::mpsc::{self, Receiver};
+use std::thread;
 
 use postgres::error::{DbError, SqlState};
 use postgres::{Client, Config, SimpleQueryMessage, SimpleQueryRow};
@@ -164,6 +165,24 @@ impl Session {
             Some(error) => error.into(),
             None => panic!("{error:?}\nin: {sql}"),
         }
+    }
+
+    /// Runs statements that block and say so in a notice that mentions `text`; then calls
+    /// `release`, which must let them succeed. Notices up to that one are consumed.
+    ///
+    /// `release` should own the blocker, so that a failing test drops it and does not hang.
+    pub fn run_blocked<T>(&mut self, sql: &str, text: &str, release: impl FnOnce() -> T) -> T {
+        thread::scope(|scope| {
+            let statement = scope.spawn(|| succeed(self.client.batch_execute(sql), sql));
+            wait_until(&format!("a notice that mentions {text}"), || {
+                assert!(!statement.is_finished(), "did not wait: {sql}");
+                let mut reports = self.notices.try_iter();
+                reports.any(|report| report.severity == "NOTICE" && report.mentions(text))
+            });
+            let result = release();
+            wait_until("the statement to return", || statement.is_finished());
+            result
+        })
     }
 
     /// Takes the notices and warnings received since the last call of this or `warnings`.
