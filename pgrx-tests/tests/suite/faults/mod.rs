@@ -1,1 +1,44 @@
-//! Faults that other change capture tools have shipped.
+//! Faults that other change capture tools have shipped, and the corners of Oracle's interface.
+//!
+//! A fault's tests start with its number: `v` for values, `o` for order and exactly-once delivery,
+//! `a` for privileges. The common check is [`replay`].
+
+/// Makes two tests, one for each [`fixture::Mode`], of each function named.
+macro_rules! in_both_modes {
+    ($($name:ident),+ $(,)?) => {$(
+        mod $name {
+            use crate::faults::fixture::Mode;
+
+            #[test]
+            fn log_based() {
+                super::$name(Mode::LogBased);
+            }
+
+            #[test]
+            fn synchronous() {
+                super::$name(Mode::Synchronous);
+            }
+        }
+    )+};
+}
+
+mod fixture;
+mod replay;
+
+mod access;
+mod control_columns;
+mod dictionary;
+mod errors;
+mod markers;
+mod names;
+mod order;
+mod parameters;
+mod partitions;
+mod property;
+mod purge;
+mod sharing;
+mod size;
+mod spelling;
+mod synchronous;
+mod user_code;
+mod values;
