@@ -1,1 +1,20 @@
-::pgrx::pg_module_magic!();
+//! Change data capture inside PostgreSQL. `docs/architecture.md` is the map.
+
+mod arguments;
+mod catalog;
+mod change;
+mod dictionary;
+mod pg;
+mod publish;
+mod reader;
+mod settings;
+mod store;
+mod subscribe;
+mod worker;
+
+pg::hooks::export_init!(init);
+
+fn init() -> pg::Result<()> {
+    settings::define();
+    worker::install()
+}

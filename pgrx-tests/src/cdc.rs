@@ -15,16 +15,12 @@ impl Session {
 
     #[track_caller]
     pub fn enable_set(&mut self, set: &str) {
-        self.run(&format!(
-            "SELECT cdc_publish.alter_change_set('{set}', enable_capture => 'Y')"
-        ));
+        self.run(&format!("SELECT cdc_publish.alter_change_set('{set}', enable_capture => 'Y')"));
     }
 
     #[track_caller]
     pub fn disable_set(&mut self, set: &str) {
-        self.run(&format!(
-            "SELECT cdc_publish.alter_change_set('{set}', enable_capture => 'N')"
-        ));
+        self.run(&format!("SELECT cdc_publish.alter_change_set('{set}', enable_capture => 'N')"));
     }
 
     /// Creates the change table `<table>_ct`, with every default.
@@ -64,31 +60,23 @@ impl Session {
                      '{subscription}', 'public', '{table}', NULL, '{subscription}_{table}')"
             ));
         }
-        self.run(&format!(
-            "SELECT cdc_subscribe.activate_subscription('{subscription}')"
-        ));
+        self.run(&format!("SELECT cdc_subscribe.activate_subscription('{subscription}')"));
     }
 
     #[track_caller]
     pub fn wait_for_capture(&mut self, set: &str) {
         let seconds = DEADLINE.as_secs();
-        self.run(&format!(
-            "SELECT cdc_subscribe.wait_for_capture('{set}', '{seconds} s')"
-        ));
+        self.run(&format!("SELECT cdc_subscribe.wait_for_capture('{set}', '{seconds} s')"));
     }
 
     #[track_caller]
     pub fn extend_window(&mut self, subscription: &str) {
-        self.run(&format!(
-            "SELECT cdc_subscribe.extend_window('{subscription}')"
-        ));
+        self.run(&format!("SELECT cdc_subscribe.extend_window('{subscription}')"));
     }
 
     #[track_caller]
     pub fn purge_window(&mut self, subscription: &str) {
-        self.run(&format!(
-            "SELECT cdc_subscribe.purge_window('{subscription}')"
-        ));
+        self.run(&format!("SELECT cdc_subscribe.purge_window('{subscription}')"));
     }
 
     #[track_caller]

@@ -97,9 +97,7 @@ impl Cluster {
 
     /// Begins with none of the settings that log-based capture needs.
     pub fn stock() -> ClusterBuilder {
-        ClusterBuilder {
-            settings: Vec::new(),
-        }
+        ClusterBuilder { settings: Vec::new() }
     }
 
     /// A running physical standby of this cluster, whose `application_name` is `standby`.
@@ -121,10 +119,7 @@ impl Cluster {
         let directory = INSTALLATION.root.join(format!("cluster{number}"));
         fs::create_dir(&directory).expect("create the cluster's directory");
         INSTALLATION.hand_over(&directory);
-        Self {
-            directory,
-            state: Mutex::default(),
-        }
+        Self { directory, state: Mutex::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -175,9 +170,8 @@ impl Cluster {
         let mut state = self.state();
         let postmaster = state.postmaster.as_mut().expect("a running server");
         process::signal(postmaster.id(), Signal::SIGINT);
-        let exit = wait_for("the server to stop", || {
-            postmaster.try_wait().expect("poll the server")
-        });
+        let exit =
+            wait_for("the server to stop", || postmaster.try_wait().expect("poll the server"));
         state.postmaster = None;
         assert!(exit.success(), "the server stopped with {exit}");
     }
@@ -246,9 +240,8 @@ impl Cluster {
 
     /// Creates a database with the extension in it, and connects as the superuser.
     pub fn create_database(&self, name: &str, encoding: &str) -> Session {
-        self.connect().run(&format!(
-            "CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}'"
-        ));
+        self.connect()
+            .run(&format!("CREATE DATABASE {name} TEMPLATE template0 ENCODING '{encoding}'"));
         let mut session = self.connect_to(name, SUPERUSER);
         session.run("CREATE EXTENSION pg_cdc");
         session
@@ -275,10 +268,7 @@ impl Cluster {
     /// Runs psql, which must succeed, and returns its unaligned rows.
     #[track_caller]
     pub fn psql(&self, arguments: &[&str]) -> String {
-        run(self
-            .command("psql")
-            .args(["-XAtq", "--set=ON_ERROR_STOP=1"])
-            .args(arguments))
+        run(self.command("psql").args(["-XAtq", "--set=ON_ERROR_STOP=1"]).args(arguments))
     }
 
     /// Everything that the server has logged, across restarts.
@@ -296,9 +286,7 @@ impl Cluster {
 
     fn is_unprovoked_crash(&self, line: &str) -> bool {
         let provoked = |pid: &u32| line.contains(&format!("(PID {pid})"));
-        ["was terminated by signal", "PANIC:", "TRAP:"]
-            .iter()
-            .any(|sign| line.contains(sign))
+        ["was terminated by signal", "PANIC:", "TRAP:"].iter().any(|sign| line.contains(sign))
             && !self.state().killed_backends.iter().any(provoked)
     }
 }

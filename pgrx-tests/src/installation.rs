@@ -66,9 +66,7 @@ fn unprivileged_user() -> User {
 
 fn copy_tree(from: &Path, to: &Path) {
     fs::create_dir_all(to).expect("create a directory");
-    run(Command::new("cp")
-        .args(["-RP", "--remove-destination"])
-        .args([&from.join("."), to]));
+    run(Command::new("cp").args(["-RP", "--remove-destination"]).args([&from.join("."), to]));
 }
 
 /// Puts `prefix` before each path compiled into `program` that lies in one of `directories`.
@@ -146,10 +144,7 @@ impl Installation {
 
     /// Does the work of initdb, by copying its result.
     pub fn create_data_directory(&self, data: &Path) {
-        run(self
-            .as_owner(Path::new("cp"))
-            .arg("-a")
-            .args([&self.template(), data]));
+        run(self.as_owner(Path::new("cp")).arg("-a").args([&self.template(), data]));
     }
 
     /// A setting's default value; `None` if this server has no such setting.

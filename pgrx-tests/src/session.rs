@@ -38,9 +38,7 @@ impl From<&DbError> for Report {
 impl Report {
     /// Whether the message, detail or hint contains `text`.
     pub fn mentions(&self, text: &str) -> bool {
-        [&self.message, &self.detail, &self.hint]
-            .iter()
-            .any(|part| part.contains(text))
+        [&self.message, &self.detail, &self.hint].iter().any(|part| part.contains(text))
     }
 
     /// Asserts the five-character SQLSTATE.
@@ -150,9 +148,7 @@ impl Session {
     /// Repeats a query until its only row is `expected`.
     #[track_caller]
     pub fn wait_for_value(&mut self, sql: &str, expected: &str) {
-        wait_until(&format!("{expected:?} from {sql}"), || {
-            self.rows(sql) == [expected]
-        });
+        wait_until(&format!("{expected:?} from {sql}"), || self.rows(sql) == [expected]);
     }
 
     /// Runs statements that must fail, and returns the server's error.

@@ -52,9 +52,7 @@ impl Actor {
 }
 
 fn cells(row: &SimpleQueryRow) -> Vec<&str> {
-    (0..row.len())
-        .map(|column| row.get(column).unwrap_or_default().trim_end())
-        .collect()
+    (0..row.len()).map(|column| row.get(column).unwrap_or_default().trim_end()).collect()
 }
 
 fn print_table(rows: &[SimpleQueryRow]) {

@@ -82,9 +82,7 @@ impl Story {
         narrate("Three ordinary roles: one owns the tables, one publishes, one subscribes.");
         let mut admin = Actor::new(cluster, SUPERUSER);
         for role in ["cdc_source", "cdc_stg_pub", "cdc_stg_user"] {
-            admin.run(&format!(
-                "CREATE USER {role}; CREATE SCHEMA AUTHORIZATION {role};"
-            ));
+            admin.run(&format!("CREATE USER {role}; CREATE SCHEMA AUTHORIZATION {role};"));
         }
         admin.run("GRANT USAGE ON SCHEMA cdc_publish TO cdc_stg_pub;");
 
@@ -108,8 +106,7 @@ impl Story {
 
     fn create_change_set(&mut self) {
         narrate("This database's own WAL is a predefined change source.");
-        self.publisher
-            .expect("SELECT global_name FROM global_name;", &["POSTGRES"]);
+        self.publisher.expect("SELECT global_name FROM global_name;", &["POSTGRES"]);
         self.publisher.expect(
             "SELECT source_name, source_type, source_database
              FROM change_sources WHERE source_name = 'HOTLOG_SOURCE';",
@@ -150,18 +147,12 @@ impl Story {
             "empno number(4), ename varchar2(10), job varchar2(9),
                  mgr number(4), sal number(7,2), comm number(7,2), deptno number(2)",
         );
-        self.create_change_table(
-            "dept",
-            "deptno number(2), dname varchar2(14), loc varchar2(13)",
-        );
+        self.create_change_table("dept", "deptno number(2), dname varchar2(14), loc varchar2(13)");
         self.publisher.run(
             "GRANT USAGE ON SCHEMA cdc_stg_pub TO cdc_stg_user;
              GRANT SELECT ON emp_ct, dept_ct TO cdc_stg_user;",
         );
-        self.publisher.expect(
-            CHANGE_TABLES,
-            &["DEPT_CT|CDC_SOURCE|DEPT", "EMP_CT|CDC_SOURCE|EMP"],
-        );
+        self.publisher.expect(CHANGE_TABLES, &["DEPT_CT|CDC_SOURCE|DEPT", "EMP_CT|CDC_SOURCE|EMP"]);
         self.publisher.expect(
             RULES,
             &[
@@ -190,10 +181,9 @@ impl Story {
              change_set_name => 'emp_dept_set', description => 'Warehouse',
              subscription_name => 'emp_dept_sub1');",
         );
-        for (table, columns) in [
-            ("emp", "empno, ename, job, mgr, sal, comm, deptno"),
-            ("dept", DEPT_COLUMNS),
-        ] {
+        for (table, columns) in
+            [("emp", "empno, ename, job, mgr, sal, comm, deptno"), ("dept", DEPT_COLUMNS)]
+        {
             self.subscriber.run(&format!(
                 "SELECT cdc_subscribe.subscribe(
                  subscription_name => 'emp_dept_sub1',
@@ -202,8 +192,7 @@ impl Story {
                  subscriber_view => '{table}_chg_view');"
             ));
         }
-        self.subscriber
-            .run("SELECT cdc_subscribe.activate_subscription('emp_dept_sub1');");
+        self.subscriber.run("SELECT cdc_subscribe.activate_subscription('emp_dept_sub1');");
         self.subscriber.expect(
             SUBSCRIBED_COLUMNS,
             &[
@@ -223,8 +212,7 @@ impl Story {
 
     fn first_changes(&mut self) {
         narrate("Three transactions: a raise; a hire and a closure; a commission in Dallas.");
-        self.owner
-            .run("UPDATE emp SET sal = sal * 1.1 WHERE job = 'SALESMAN';");
+        self.owner.run("UPDATE emp SET sal = sal * 1.1 WHERE job = 'SALESMAN';");
         self.owner.run(
             "BEGIN;
              INSERT INTO emp (empno, ename, job, mgr, hiredate, sal, deptno)
@@ -232,15 +220,12 @@ impl Story {
              DELETE FROM dept WHERE deptno = 40;
              COMMIT;",
         );
-        self.owner
-            .run("UPDATE emp SET comm = sal / 20 WHERE job = 'CLERK' AND deptno = 20;");
+        self.owner.run("UPDATE emp SET comm = sal / 20 WHERE job = 'CLERK' AND deptno = 20;");
 
         narrate("They reach the change tables. An update is two rows: old (UO) and new (UN).");
         self.publisher.run(WAIT);
-        self.publisher
-            .expect(&changes("emp_ct", PAY_COLUMNS), &FIRST_EMP_CHANGES);
-        self.publisher
-            .expect(&changes("dept_ct", DEPT_COLUMNS), &FIRST_DEPT_CHANGES);
+        self.publisher.expect(&changes("emp_ct", PAY_COLUMNS), &FIRST_EMP_CHANGES);
+        self.publisher.expect(&changes("dept_ct", DEPT_COLUMNS), &FIRST_DEPT_CHANGES);
         self.publisher.expect(
             "SELECT count(DISTINCT cscn$) AS transactions,
              count(*) FILTER (WHERE timestamp$ <= commit_timestamp$) AS timed_rows
@@ -258,10 +243,8 @@ impl Story {
         narrate("The subscriber's views show a window, which is empty until it is extended.");
         self.subscriber.expect("TABLE emp_chg_view;", &[]);
         self.subscriber.run(EXTEND);
-        self.subscriber
-            .expect(&changes("emp_chg_view", PAY_COLUMNS), &FIRST_EMP_CHANGES);
-        self.subscriber
-            .expect(&changes("dept_chg_view", DEPT_COLUMNS), &FIRST_DEPT_CHANGES);
+        self.subscriber.expect(&changes("emp_chg_view", PAY_COLUMNS), &FIRST_EMP_CHANGES);
+        self.subscriber.expect(&changes("dept_chg_view", DEPT_COLUMNS), &FIRST_DEPT_CHANGES);
 
         narrate("Having loaded those rows, the subscriber lets go of them.");
         self.subscriber
@@ -278,12 +261,9 @@ impl Story {
 
     fn second_window(&mut self) {
         narrate("A department opens, Doe gets another manager, and the Dallas clerks leave.");
-        self.owner
-            .run("INSERT INTO dept VALUES (50, 'MARKETING', 'SAN FRANCISCO');");
-        self.owner
-            .run("UPDATE emp SET mgr = 7782 WHERE ename = 'DOE';");
-        self.owner
-            .run("DELETE FROM emp WHERE job = 'CLERK' AND deptno = 20;");
+        self.owner.run("INSERT INTO dept VALUES (50, 'MARKETING', 'SAN FRANCISCO');");
+        self.owner.run("UPDATE emp SET mgr = 7782 WHERE ename = 'DOE';");
+        self.owner.run("DELETE FROM emp WHERE job = 'CLERK' AND deptno = 20;");
 
         narrate("The next window holds exactly that.");
         self.subscriber.run(WAIT);
@@ -297,10 +277,8 @@ impl Story {
                 "D|7876|ADAMS|7788|55.00",
             ],
         );
-        self.subscriber.expect(
-            &changes("dept_chg_view", DEPT_COLUMNS),
-            &["I|50|MARKETING|SAN FRANCISCO"],
-        );
+        self.subscriber
+            .expect(&changes("dept_chg_view", DEPT_COLUMNS), &["I|50|MARKETING|SAN FRANCISCO"]);
     }
 
     fn clean_up(&mut self) {
@@ -308,10 +286,8 @@ impl Story {
         self.subscriber
             .run("SELECT cdc_subscribe.drop_subscription(subscription_name => 'emp_dept_sub1');");
         self.subscriber.expect(SUBSCRIBED_COLUMNS, &[]);
-        self.subscriber.expect(
-            "SELECT viewname FROM pg_views WHERE schemaname = 'cdc_stg_user';",
-            &[],
-        );
+        self.subscriber
+            .expect("SELECT viewname FROM pg_views WHERE schemaname = 'cdc_stg_user';", &[]);
 
         self.publisher
             .run("SELECT cdc_publish.alter_change_set('emp_dept_set', enable_capture => 'N');");

@@ -43,7 +43,5 @@ fn a_standby_follows_its_primary() {
 #[should_panic(expected = "the server crashed")]
 fn a_crash_in_the_log_fails_the_test() {
     let cluster = Cluster::stock().start_empty();
-    cluster
-        .connect()
-        .run("DO $$ BEGIN RAISE LOG 'PANIC: only pretending'; END $$");
+    cluster.connect().run("DO $$ BEGIN RAISE LOG 'PANIC: only pretending'; END $$");
 }

@@ -50,8 +50,7 @@ fn waiting_on_a_blocked_set_times_out() {
     let (mut db, mut blocker) = (subscribed(&cluster, &["t"]), cluster.connect());
     blocker.run("BEGIN; LOCK t_ct");
     db.run("INSERT INTO t VALUES (1)");
-    db.error("SELECT cdc_subscribe.wait_for_capture('s', '200 ms')")
-        .assert_code("57014");
+    db.error("SELECT cdc_subscribe.wait_for_capture('s', '200 ms')").assert_code("57014");
 
     blocker.run("COMMIT");
     db.run(WAIT);

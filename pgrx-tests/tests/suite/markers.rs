@@ -9,9 +9,7 @@ const ACCEPT: &str = "SELECT cdc_subscribe.accept_marker('sub')";
 
 #[track_caller]
 fn assert_stands_at_a_marker(db: &mut Session) {
-    db.error(EXTEND)
-        .assert_code("55000")
-        .assert_hint("cdc_subscribe.accept_marker");
+    db.error(EXTEND).assert_code("55000").assert_hint("cdc_subscribe.accept_marker");
 }
 
 #[test]
@@ -66,10 +64,7 @@ fn a_marker_holds_up_only_those_who_would_be_misled() {
     db.activate("aware", &["t"]);
     db.subscribe("elsewhere", "s", &["other"]);
     db.run("TRUNCATE t");
-    write(
-        &mut db,
-        "INSERT INTO t VALUES (1); INSERT INTO other VALUES (2)",
-    );
+    write(&mut db, "INSERT INTO t VALUES (1); INSERT INTO other VALUES (2)");
 
     db.extend_window("aware");
     assert_eq!(db.changes("aware_t", "id"), ["T|NULL", "I|1"]);
@@ -100,7 +95,6 @@ fn truncate_stops_a_set_that_stops_on_ddl() {
         ),
         "t|t"
     );
-    db.error("SELECT cdc_subscribe.wait_for_capture('s')")
-        .assert_code("55000");
+    db.error("SELECT cdc_subscribe.wait_for_capture('s')").assert_code("55000");
     db.error(EXTEND).assert_mentions("ORA-31514");
 }

@@ -11,11 +11,7 @@ fn every_purge_waits_for_the_slowest_subscription() {
     let cluster = Cluster::with_cdc();
     let mut db = subscribed(&cluster, &["t"]);
     db.subscribe("slow", "s", &["t"]);
-    for call in [
-        "purge()",
-        "purge_change_set('s')",
-        "purge_change_table('public', 't_ct')",
-    ] {
+    for call in ["purge()", "purge_change_set('s')", "purge_change_table('public', 't_ct')"] {
         let purged = |db: &mut Session| {
             db.run(&format!("SELECT cdc_publish.{call}"));
             db.changes("t_ct", "id")
@@ -49,9 +45,7 @@ fn a_dropped_subscription_holds_nothing_back() {
 
 #[test]
 fn the_automatic_purge_takes_only_what_is_read_and_old() {
-    let cluster = Cluster::builder()
-        .setting("pg_cdc.purge_interval", "1s")
-        .start();
+    let cluster = Cluster::builder().setting("pg_cdc.purge_interval", "1s").start();
     let mut db = cluster.connect();
     // Each name is that of a table, its set and its subscription. The last is the control.
     let cases = [
@@ -64,9 +58,7 @@ fn the_automatic_purge_takes_only_what_is_read_and_old() {
     for (name, retention) in cases {
         create_tables(&mut db, &[name]);
         db.capture(name, &[name]);
-        db.run(&format!(
-            "SELECT cdc_publish.alter_change_set('{name}', retention => {retention})"
-        ));
+        db.run(&format!("SELECT cdc_publish.alter_change_set('{name}', retention => {retention})"));
         if name != "unsubscribed" {
             db.subscribe(name, name, &[name]);
         }
@@ -110,17 +102,13 @@ fn purge_drops_whole_segments() {
     fill_segments(&mut db, 2);
     assert!(db.count(SEGMENTS) >= 8);
     assert_eq!(db.count("sub_t"), 12_000);
-    let largest = db.int(&format!(
-        "SELECT max(pg_relation_size(inhrelid)) FROM {SEGMENTS}"
-    ));
+    let largest = db.int(&format!("SELECT max(pg_relation_size(inhrelid)) FROM {SEGMENTS}"));
     let total = format!("SELECT coalesce(sum(pg_relation_size(inhrelid)), 0) FROM {SEGMENTS}");
 
     db.purge_window("sub");
     db.purge_set("s");
     assert_eq!(db.count("t_ct"), 4_000);
-    wait_until("only the unread rows to take space", || {
-        db.int(&total) <= 2 * largest
-    });
+    wait_until("only the unread rows to take space", || db.int(&total) <= 2 * largest);
 
     // The newest segment may stay, to be written to.
     consume(&mut db, "sub");

@@ -11,9 +11,7 @@ const SET_UP: &str = "
 fn assert_is_named(cluster: &Cluster, setting: &str) {
     let mut db = cluster.connect();
     create_tables(&mut db, &["t"]);
-    db.error(SET_UP)
-        .assert_code("55000")
-        .assert_hint(&format!("ALTER SYSTEM SET {setting}"));
+    db.error(SET_UP).assert_code("55000").assert_hint(&format!("ALTER SYSTEM SET {setting}"));
     assert_eq!(db.int(SLOTS), 0);
 }
 

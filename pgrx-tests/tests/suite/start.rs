@@ -34,10 +34,7 @@ fn assert_undone_set_up_leaves_nothing(begin: &str, undo: &str) {
     subscribed(&cluster, &["t"]).wait_for_capture("s");
     assert_eq!(db.int(SLOTS), 1);
     assert_eq!(db.count(WORKERS), 1);
-    assert_eq!(
-        db.count("cdc_monitor.change_sets WHERE set_name = 'undone'"),
-        0
-    );
+    assert_eq!(db.count("cdc_monitor.change_sets WHERE set_name = 'undone'"), 0);
     assert_eq!(
         db.rows("SELECT relname, relreplident FROM pg_class WHERE relname LIKE 'undone%'"),
         ["undone|d"]
@@ -129,9 +126,7 @@ fn cancelling_the_wait_warns_and_the_set_starts_later() {
 
 #[test]
 fn a_set_up_cannot_be_prepared() {
-    let cluster = Cluster::builder()
-        .setting("max_prepared_transactions", "1")
-        .start();
+    let cluster = Cluster::builder().setting("max_prepared_transactions", "1").start();
     let mut db = cluster.connect();
     create_tables(&mut db, &["t"]);
     db.run("BEGIN");
@@ -145,9 +140,7 @@ fn a_set_up_cannot_be_prepared() {
 
 #[test]
 fn the_wait_for_a_source_lock_is_bounded() {
-    let cluster = Cluster::builder()
-        .setting("pg_cdc.lock_timeout", "100ms")
-        .start();
+    let cluster = Cluster::builder().setting("pg_cdc.lock_timeout", "100ms").start();
     let (mut db, mut writer) = (subscribed(&cluster, &["t"]), cluster.connect());
     // With the identity already right, only the lock against writers is left to wait for.
     db.run("CREATE TABLE busy (id int); ALTER TABLE busy REPLICA IDENTITY FULL");
@@ -188,10 +181,7 @@ fn a_table_added_under_load_gets_whole_transactions() {
     );
     db.wait_for_capture("s");
 
-    assert_eq!(
-        db.rows("SELECT DISTINCT count(*) FROM added_ct GROUP BY xid"),
-        ["1000"]
-    );
+    assert_eq!(db.rows("SELECT DISTINCT count(*) FROM added_ct GROUP BY xid"), ["1000"]);
     assert_eq!(
         db.count(&format!("added_ct WHERE xid > {first_promised}")),
         db.count(&format!("added WHERE xid > {first_promised}"))

@@ -17,10 +17,7 @@ fn a_load_that_does_not_commit_is_offered_again() {
     create_tables(&mut db, &["loaded"]);
     write(&mut db, "INSERT INTO t VALUES (1), (2)");
 
-    for (begin, end) in [
-        ("BEGIN", "ROLLBACK"),
-        ("BEGIN; SAVEPOINT p", "ROLLBACK TO p; COMMIT"),
-    ] {
+    for (begin, end) in [("BEGIN", "ROLLBACK"), ("BEGIN; SAVEPOINT p", "ROLLBACK TO p; COMMIT")] {
         db.run(begin);
         load(&mut db);
         assert_eq!(db.count("loaded"), 2);
@@ -74,8 +71,6 @@ fn positions_order_changes_across_tables_by_commit() {
     let ranks = "dense_rank() OVER (ORDER BY cscn$), dense_rank() OVER (ORDER BY rsid$), id";
     assert_eq!(
         db.changes("(TABLE sub_a UNION ALL TABLE sub_b) both_tables", ranks),
-        [
-            "I|1|1|1", "I|1|2|2", "I|2|3|3", "I|2|4|4", "UO|2|5|3", "UN|2|5|5"
-        ]
+        ["I|1|1|1", "I|1|2|2", "I|2|3|3", "I|2|4|4", "UO|2|5|3", "UN|2|5|5"]
     );
 }

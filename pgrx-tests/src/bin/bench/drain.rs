@@ -45,10 +45,7 @@ pub fn run(size: Size) {
     ];
 
     println!("\nDraining a backlog, in source changes a second (goal: a ratio of 2 or more)");
-    println!(
-        "{:30}{:>14}{:>14}{:>8}",
-        "", "pg_cdc", "subscription", "ratio"
-    );
+    println!("{:30}{:>14}{:>14}{:>8}", "", "pg_cdc", "subscription", "ratio");
     for backlog in &backlogs {
         measure(backlog, size);
     }
@@ -61,10 +58,7 @@ fn measure(backlog: &Backlog, size: Size) {
     for table in TABLES {
         db.publish("bench", table);
     }
-    db.run(&format!(
-        "CREATE PUBLICATION bench FOR TABLE finish_line, {}",
-        TABLES.join(", ")
-    ));
+    db.run(&format!("CREATE PUBLICATION bench FOR TABLE finish_line, {}", TABLES.join(", ")));
     replica.connect().run(&format!(
         "CREATE SUBSCRIPTION bench CONNECTION $${}$$ PUBLICATION bench
          WITH (enabled = off, copy_data = off, binary = on, streaming = on)",

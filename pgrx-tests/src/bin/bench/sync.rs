@@ -26,10 +26,7 @@ pub fn run(size: Size) {
     }
 
     println!("\nTime added to a write, in microseconds (goal: a ratio of 0.5 or less)");
-    println!(
-        "{:30}{:>10}{:>10}{:>10}{:>8}",
-        "", "plain", "pg_cdc", "trigger", "ratio"
-    );
+    println!("{:30}{:>10}{:>10}{:>10}{:>8}", "", "plain", "pg_cdc", "trigger", "ratio");
     let transactions = size.of(2_000);
     cluster.connect().run("CHECKPOINT");
     compare("a pgbench transaction", PGBENCH_ROUNDS, |database| {

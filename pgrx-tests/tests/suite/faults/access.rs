@@ -42,18 +42,12 @@ fn a2_a_publisher_publishes_only_what_they_can_read(mode: Mode) {
         publisher.error(&publish(options)).assert_code(DENIED);
     }
     for (take, give_back) in [
-        (
-            "ALTER TABLE t ENABLE ROW LEVEL SECURITY",
-            "ALTER TABLE t DISABLE ROW LEVEL SECURITY",
-        ),
+        ("ALTER TABLE t ENABLE ROW LEVEL SECURITY", "ALTER TABLE t DISABLE ROW LEVEL SECURITY"),
         (
             "REVOKE CREATE ON SCHEMA public FROM publisher",
             "GRANT CREATE ON SCHEMA public TO publisher",
         ),
-        (
-            "REVOKE USAGE ON SCHEMA public FROM PUBLIC",
-            "GRANT USAGE ON SCHEMA public TO PUBLIC",
-        ),
+        ("REVOKE USAGE ON SCHEMA public FROM PUBLIC", "GRANT USAGE ON SCHEMA public TO PUBLIC"),
         (
             "REVOKE USAGE ON SCHEMA cdc_publish FROM publisher",
             "GRANT USAGE ON SCHEMA cdc_publish TO publisher",
@@ -65,10 +59,7 @@ fn a2_a_publisher_publishes_only_what_they_can_read(mode: Mode) {
     }
 
     publisher.run(&publish("'v'"));
-    for alter in [
-        alter_t_ct("add", "'id'", &[]),
-        alter_t_ct("add", "NULL", &["row_id"]),
-    ] {
+    for alter in [alter_t_ct("add", "'id'", &[]), alter_t_ct("add", "NULL", &["row_id"])] {
         publisher.error(&alter).assert_code(DENIED);
     }
     db.run("INSERT INTO t VALUES (1, 'a')");
@@ -81,9 +72,7 @@ fn a2_select_alone_does_not_let_a_publisher_alter_the_source() {
     let mut publisher = add_publisher(&cluster, "publisher");
     db.run("GRANT SELECT ON t TO publisher");
     publisher.create_set(SET);
-    publisher
-        .error(&create_table("t_ct", "t", ""))
-        .assert_hint("t REPLICA IDENTITY FULL");
+    publisher.error(&create_table("t_ct", "t", "")).assert_hint("t REPLICA IDENTITY FULL");
     publisher
         .error("SELECT cdc_publish.create_change_table('public', 'c', 'sync_set', 'public', 't')")
         .assert_code(DENIED)
@@ -122,9 +111,7 @@ fn a2_a_subscriber_needs_select_on_the_change_table(mode: Mode) {
     commit_each(&mut db, [1]);
     let mut reader = add_user(&cluster, "reader");
     db.run("GRANT SELECT ON t TO reader");
-    reader
-        .error("SELECT cdc_subscribe.wait_for_capture('s')")
-        .assert_code(DENIED);
+    reader.error("SELECT cdc_subscribe.wait_for_capture('s')").assert_code(DENIED);
     reader.run("SELECT cdc_subscribe.create_subscription('s', NULL, 'r')");
     let id = db.int("SELECT pub_id FROM cdc_dictionary.change_tables");
     for publication in ["'public', 't'".to_owned(), id.to_string()] {
@@ -144,9 +131,7 @@ fn a2_a_subscriber_needs_select_on_the_change_table(mode: Mode) {
     db.run("REVOKE SELECT ON t_ct FROM reader");
     let segment = db.value(&format!("SELECT min(relname) FROM {}", segments("t_ct")));
     for relation in ["r_t", &segment] {
-        reader
-            .error(&format!("TABLE {relation}"))
-            .assert_code(DENIED);
+        reader.error(&format!("TABLE {relation}")).assert_code(DENIED);
     }
 }
 
@@ -222,10 +207,7 @@ fn a5_logical_messages_from_users_are_ignored() {
     let (cluster, mut db) = start(TABLE_T);
     let mut user = add_user(&cluster, "ordinary");
     db.run("GRANT INSERT ON t TO ordinary");
-    Mode::LogBased.capture_t_with(
-        &mut db,
-        "user_id => 'Y', context => 'Y', ddl_markers => 'Y'",
-    );
+    Mode::LogBased.capture_t_with(&mut db, "user_id => 'Y', context => 'Y', ddl_markers => 'Y'");
 
     // The most convincing messages are copies of real ones.
     db.run("SELECT pg_create_logical_replication_slot('copies', 'test_decoding', true)");
@@ -237,11 +219,7 @@ fn a5_logical_messages_from_users_are_ignored() {
          WHERE position('message:' IN data) = 1",
     );
     messages.extend(["", r"\x00", r"\xffffffffffffffff", "postgres"].map(String::from));
-    let mut expected = captured(
-        &mut db,
-        "t_ct",
-        "id, username$, nullif(context$, ''), ddldesc$",
-    );
+    let mut expected = captured(&mut db, "t_ct", "id, username$, nullif(context$, ''), ddldesc$");
 
     for (id, message) in (2..).zip(messages) {
         let emit = format!(
@@ -256,11 +234,7 @@ fn a5_logical_messages_from_users_are_ignored() {
         expected.push(format!("I|{id}|ordinary|NULL|NULL"));
     }
     assert_eq!(
-        captured(
-            &mut db,
-            "t_ct",
-            "id, username$, nullif(context$, ''), ddldesc$"
-        ),
+        captured(&mut db, "t_ct", "id, username$, nullif(context$, ''), ddldesc$"),
         expected
     );
 }

@@ -88,10 +88,7 @@ fn the_xid_columns_give_the_top_transaction() {
 fn user_time_and_context_are_those_of_each_statement(mode: Mode) {
     let (cluster, mut db) =
         start("CREATE TABLE t (id int, ran timestamptz DEFAULT clock_timestamp())");
-    mode.capture_t_with(
-        &mut db,
-        "user_id => 'Y', \"timestamp\" => 'Y', context => 'Y'",
-    );
+    mode.capture_t_with(&mut db, "user_id => 'Y', \"timestamp\" => 'Y', context => 'Y'");
     let mut clerk = add_user(&cluster, "clerk");
     db.run("CREATE ROLE staff ROLE clerk; GRANT INSERT ON t TO staff");
     for statement in [
@@ -140,14 +137,8 @@ fn row_id_is_the_key_as_text(mode: Mode) {
         "INSERT INTO t VALUES ('a b'); UPDATE t SET id = 'c'; DELETE FROM t;
          INSERT INTO u VALUES (1, 'a'), (2, 'b,c')",
     );
-    assert_eq!(
-        captured(&mut db, "t_ct", "row_id$"),
-        ["I|a b", "UO|a b", "UN|c", "D|c"]
-    );
-    assert_eq!(
-        captured(&mut db, "u_ct", "row_id$"),
-        ["I|(1,a)", "I|(2,\"b,c\")"]
-    );
+    assert_eq!(captured(&mut db, "t_ct", "row_id$"), ["I|a b", "UO|a b", "UN|c", "D|c"]);
+    assert_eq!(captured(&mut db, "u_ct", "row_id$"), ["I|(1,a)", "I|(2,\"b,c\")"]);
 }
 
 fn column_maps_show_what_changed(mode: Mode) {
@@ -159,11 +150,9 @@ fn column_maps_show_what_changed(mode: Mode) {
     // The maps for all columns, for `sal`, for `comm` and for none. A log-based table has nine
     // control columns here, and a synchronous one seven.
     let (source_colmap, maps, [all, sal, comm, none]) = match mode {
-        Mode::LogBased => (
-            'N',
-            "encode(target_colmap$, 'hex')",
-            ["feff01", "fe4300", "fe8300", "fe0300"],
-        ),
+        Mode::LogBased => {
+            ('N', "encode(target_colmap$, 'hex')", ["feff01", "fe4300", "fe8300", "fe0300"])
+        }
         Mode::Synchronous => (
             'Y',
             "encode(target_colmap$, 'hex'), encode(source_colmap$, 'hex')",
@@ -196,11 +185,7 @@ fn column_maps_show_what_changed(mode: Mode) {
 fn object_id_gives_a_null_column_and_a_notice() {
     let (_cluster, mut db) = start(TABLE_T);
     Mode::Synchronous.capture_t_with(&mut db, "object_id => 'Y'");
-    assert!(
-        db.notices()
-            .iter()
-            .any(|notice| notice.mentions("object_id"))
-    );
+    assert!(db.notices().iter().any(|notice| notice.mentions("object_id")));
     db.run("INSERT INTO t VALUES (1)");
     assert_eq!(captured(&mut db, "t_ct", "sys_nc_oid$"), ["I|NULL"]);
 }

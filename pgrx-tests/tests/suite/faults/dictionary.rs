@@ -42,11 +42,7 @@ const VIEWS: [(&[&str], &str, &str); 11] = [
         "propagation_source_name propagation_name staging_database change_set_publisher \
          change_set_name",
     ),
-    (
-        USER,
-        "source_tables",
-        "source_schema_name source_table_name",
-    ),
+    (USER, "source_tables", "source_schema_name source_table_name"),
     (
         &["dba_"],
         "published_columns",
@@ -127,9 +123,7 @@ fn predefined_objects_are_as_in_oracle() {
 
 /// `publisher` captures `t` in a log-based set, and `reader` subscribes to it.
 fn start_scene() -> (Cluster, Session, Session) {
-    let cluster = Cluster::builder()
-        .setting("search_path", "public, cdc_dictionary")
-        .start();
+    let cluster = Cluster::builder().setting("search_path", "public, cdc_dictionary").start();
     let mut publisher = add_publisher(&cluster, "publisher");
     let mut reader = add_user(&cluster, "reader");
     publisher.run("CREATE TABLE t (id numeric(7,2) PRIMARY KEY, \"Mixed\" varchar(1000))");
@@ -182,12 +176,7 @@ fn views_describe_what_is_published() {
                 "table_name, rule_type, streams_type FROM dba_streams_table_rules
                  WHERE rule_owner = 'PUBLISHER' AND table_owner = 'PUBLIC'
                    AND streams_name LIKE 'CDC$%' AND source_database = (TABLE global_name)",
-                &[
-                    "T|DDL|APPLY",
-                    "T|DDL|CAPTURE",
-                    "T|DML|APPLY",
-                    "T|DML|CAPTURE",
-                ],
+                &["T|DDL|APPLY", "T|DDL|CAPTURE", "T|DML|APPLY", "T|DML|CAPTURE"],
             ),
             (apply, &["ENABLED"]),
         ],
@@ -239,10 +228,7 @@ fn views_follow_a_subscription() {
 #[test]
 fn views_show_only_what_the_caller_may_see() {
     let (cluster, publisher, reader) = start_scene();
-    let (monitor, stranger) = (
-        add_user(&cluster, "monitor"),
-        add_publisher(&cluster, "stranger"),
-    );
+    let (monitor, stranger) = (add_user(&cluster, "monitor"), add_publisher(&cluster, "stranger"));
     let mut superuser = cluster.connect();
     superuser.run("GRANT pg_monitor TO monitor");
     let mut sessions = [
@@ -277,9 +263,8 @@ fn views_show_only_what_the_caller_may_see() {
         ("global_name", "publisher reader stranger monitor"),
     ];
     for (relation, expected) in visibility {
-        let seeing = sessions
-            .iter_mut()
-            .filter_map(|(role, db)| (db.count(relation) > 0).then_some(*role));
+        let seeing =
+            sessions.iter_mut().filter_map(|(role, db)| (db.count(relation) > 0).then_some(*role));
         assert_eq!(seeing.collect::<Vec<_>>().join(" "), expected, "{relation}");
         if expected.contains("monitor") {
             assert!(superuser.count(relation) > 0, "{relation}");

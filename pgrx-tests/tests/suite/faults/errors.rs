@@ -175,10 +175,7 @@ fn assert_errors(table: &str) {
             panic!("malformed line: {line}");
         };
         let call = call
-            .replace(
-                "NEW(",
-                "create_change_table('public', 'n', 's', 'public', 't', ",
-            )
+            .replace("NEW(", "create_change_table('public', 'n', 's', 'public', 't', ")
             .replace("ALTER(", "alter_change_table('public', 't_ct', ")
             .replace("FLAGS", &["'N'"; 7].join(", "));
         let Err(error) = db.try_run(&format!("SELECT {call}")) else {

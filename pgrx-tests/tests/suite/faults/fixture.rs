@@ -83,9 +83,9 @@ pub fn small_segments() -> ClusterBuilder {
 
 /// Connects as a new role that may create objects in `public`.
 pub fn add_user(cluster: &Cluster, name: &str) -> Session {
-    cluster.connect().run(&format!(
-        "CREATE ROLE {name} LOGIN; GRANT CREATE ON SCHEMA public TO {name}"
-    ));
+    cluster
+        .connect()
+        .run(&format!("CREATE ROLE {name} LOGIN; GRANT CREATE ON SCHEMA public TO {name}"));
     cluster.connect_as(name)
 }
 

@@ -29,8 +29,7 @@ fn v10_truncate_keeps_its_place_and_must_be_accepted(mode: Mode) {
     // Accepting one marker does not accept the next.
     db.run("TRUNCATE t");
     db.wait_for_capture(SET);
-    db.error("SELECT cdc_subscribe.extend_window('r')")
-        .assert_code("55000");
+    db.error("SELECT cdc_subscribe.extend_window('r')").assert_code("55000");
 }
 
 fn v10_truncate_by_cascade(mode: Mode) {
@@ -82,8 +81,7 @@ fn v10_changes_that_no_rows_show_give_an_x_row(mode: Mode) {
         expected.push("X|NULL");
         assert_eq!(captured(&mut db, "t_ct", "id"), expected, "{statement}");
     }
-    db.error("SELECT cdc_subscribe.extend_window('r')")
-        .assert_hint("cdc_subscribe.accept_marker");
+    db.error("SELECT cdc_subscribe.extend_window('r')").assert_hint("cdc_subscribe.accept_marker");
 }
 
 #[test]
@@ -117,10 +115,7 @@ fn stop_on_ddl_stops_before_each_statement_until_it_is_removed() {
         assert_ora(&mut db, 31468, enable);
         recover(&mut db, 'Y');
     }
-    assert_eq!(
-        captured(&mut db, "t_ct", "id"),
-        ["I|1", "I|2", "I|3", "T|NULL", "I|4"]
-    );
+    assert_eq!(captured(&mut db, "t_ct", "id"), ["I|1", "I|2", "I|3", "T|NULL", "I|4"]);
 }
 
 #[test]
@@ -133,10 +128,6 @@ fn ddl_markers_carry_the_statement() {
     db.run("INSERT INTO t VALUES (2)");
     assert_eq!(
         captured(&mut db, "t_ct", "id, ddldesc$, ddloper$ IS NOT NULL"),
-        [
-            "I|1|NULL|f",
-            "DD|NULL|ALTER TABLE t ADD extra int|t",
-            "I|2|NULL|f"
-        ]
+        ["I|1|NULL|f", "DD|NULL|ALTER TABLE t ADD extra int|t", "I|2|NULL|f"]
     );
 }

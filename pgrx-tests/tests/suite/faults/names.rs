@@ -41,10 +41,7 @@ fn use_everywhere(db: &mut Session, mode: Mode, name: &str) {
         db.changes(&format!("views.{id}"), &format!("{id}, row_id$")),
         [format!("I|{name}|{name}")]
     );
-    assert_eq!(
-        db.value("SELECT description FROM cdc_dictionary.user_subscriptions"),
-        name
-    );
+    assert_eq!(db.value("SELECT description FROM cdc_dictionary.user_subscriptions"), name);
     let monitored = format!("cdc_monitor.change_sets WHERE set_name = {text}");
     assert_eq!(db.count(&monitored), 1);
 
@@ -63,9 +60,9 @@ fn use_everywhere(db: &mut Session, mode: Mode, name: &str) {
 
 fn v8_awkward_names_work_everywhere(mode: Mode) {
     let (_cluster, mut db) = start("CREATE SCHEMA views");
-    for name in [
-        "a.b", " a b ", "a\"b", "a'b", "a;b", "a,(b", "select", "UPPER", "1%s\\$1", "größe",
-    ] {
+    for name in
+        ["a.b", " a b ", "a\"b", "a'b", "a;b", "a,(b", "select", "UPPER", "1%s\\$1", "größe"]
+    {
         use_everywhere(&mut db, mode, name);
     }
 }
@@ -77,9 +74,7 @@ fn v8_longest_names_stay_distinct(mode: Mode) {
     let columns = format!("{}, {}", long("a", 1), long("a", 2));
     for last in [1, 2] {
         let [source, table, name] = ["t", "c", "v"].map(|letter| long(letter, last));
-        db.run(&format!(
-            "CREATE TABLE {source} ({columns}) AS SELECT 0, 0 WITH NO DATA"
-        ));
+        db.run(&format!("CREATE TABLE {source} ({columns}) AS SELECT 0, 0 WITH NO DATA"));
         db.run(&create_table(&table, &source, &literal(&columns)));
         db.run(&format!(
             "SELECT cdc_subscribe.create_subscription('s', NULL, '{name}');
@@ -97,10 +92,8 @@ fn v8_longest_names_stay_distinct(mode: Mode) {
 
     // Cut to 63 bytes, these would name the first source and a free name.
     let source = long("t", 1);
-    db.error(&create_table("c", &format!("{source}x"), ""))
-        .assert_mentions("63");
-    db.error(&create_table(&"é".repeat(32), &source, ""))
-        .assert_mentions("63");
+    db.error(&create_table("c", &format!("{source}x"), "")).assert_mentions("63");
+    db.error(&create_table(&"é".repeat(32), &source, "")).assert_mentions("63");
 }
 
 fn v8_a_column_named_like_a_control_column_must_be_left_out(mode: Mode) {
@@ -119,8 +112,7 @@ fn v8_too_many_columns_are_refused(mode: Mode) {
     };
     let (_cluster, mut db) = start(&(table("widest", 1600) + &table("t", 1590)));
     mode.capture_t_with(&mut db, "target_colmap => 'Y'");
-    db.error(&create_table("widest_ct", "widest", ""))
-        .assert_code("54011");
+    db.error(&create_table("widest_ct", "widest", "")).assert_code("54011");
     db.run(&create_table("widest_ct", "widest", "'c1600'"));
 
     let mut replica = Replica::new(&mut db, "r", &["t"]);

@@ -34,8 +34,7 @@ fn o1_a_failed_write_stops_a_log_based_set_and_loses_nothing() {
     db.run(REFUSE_2);
     commit_each(&mut db, 1..=3);
     assert!(wait_for_stop(&mut db).contains("not_two"));
-    db.error("SELECT cdc_subscribe.wait_for_capture('s')")
-        .assert_code("55000");
+    db.error("SELECT cdc_subscribe.wait_for_capture('s')").assert_code("55000");
     let activate = "SELECT cdc_subscribe.activate_subscription('late')";
     assert_ora(&mut db, 31514, activate);
 
@@ -55,8 +54,7 @@ fn o1_a_failed_write_fails_a_synchronous_commit() {
     Mode::Synchronous.capture(&mut db, &["t"]);
     db.subscribe("r", SET, &["t"]);
     db.run(REFUSE_2);
-    db.error("INSERT INTO t VALUES (1), (2)")
-        .assert_code("23514");
+    db.error("INSERT INTO t VALUES (1), (2)").assert_code("23514");
     db.run(ALLOW_2);
     commit_each(&mut db, 1..=2);
     assert_eq!(next_window(&mut db, "r"), ["I|1", "I|2"]);
@@ -69,8 +67,7 @@ fn o1_an_interrupted_write_is_retried() {
     let mut blocker = cluster.connect();
     blocker.run("BEGIN; LOCK t_ct");
     commit_each(&mut db, 1..=2);
-    db.error("SELECT cdc_subscribe.wait_for_capture('s', '50 ms')")
-        .assert_code("57014");
+    db.error("SELECT cdc_subscribe.wait_for_capture('s', '50 ms')").assert_code("57014");
     let end_the_waiting_worker = format!(
         "SELECT bool_or(pg_terminate_backend(pid)) FROM pg_stat_activity
          WHERE {} = ANY (pg_blocking_pids(pid))",
@@ -126,9 +123,8 @@ fn o3_a_slow_transaction_lands_in_the_next_window(mode: Mode) {
 }
 
 fn o6_asynchronous_commits_survive_crashes(mode: Mode) {
-    let server = Cluster::builder()
-        .setting("synchronous_commit", "off")
-        .setting("wal_writer_delay", "10s");
+    let server =
+        Cluster::builder().setting("synchronous_commit", "off").setting("wal_writer_delay", "10s");
     let (cluster, mut db) = start_with(server, TABLE_T);
     mode.capture(&mut db, &["t"]);
     let mut replica = Replica::new(&mut db, "r", &["t"]);
@@ -175,9 +171,8 @@ fn o7_a_change_is_not_visible_before_its_source_row(mode: Mode) {
 }
 
 fn o8_rolled_back_savepoints_leave_the_rest(mode: Mode) {
-    let server = Cluster::builder()
-        .setting("logical_decoding_work_mem", "64kB")
-        .setting("work_mem", "64kB");
+    let server =
+        Cluster::builder().setting("logical_decoding_work_mem", "64kB").setting("work_mem", "64kB");
     let (cluster, mut db) = start_with(server, TABLE_T);
     mode.capture(&mut db, &["t"]);
     let mut replica = Replica::new(&mut db, "r", &["t"]);
@@ -188,10 +183,7 @@ fn o8_rolled_back_savepoints_leave_the_rest(mode: Mode) {
         format!("ROLLBACK TO a; {}", fill(1000)),
         format!("SAVEPOINT b; SAVEPOINT c; {}; RELEASE c", fill(2000)),
         "UPDATE t SET v = 'undone'; ROLLBACK TO b".to_owned(),
-        format!(
-            "SAVEPOINT d; ALTER TABLE t ADD w int DEFAULT 1; {}",
-            fill(3000)
-        ),
+        format!("SAVEPOINT d; ALTER TABLE t ADD w int DEFAULT 1; {}", fill(3000)),
         "ROLLBACK TO d; UPDATE t SET v = 'kept'; COMMIT".to_owned(),
         format!("BEGIN; {}", fill(4000)),
         "ROLLBACK".to_owned(),

@@ -115,26 +115,14 @@ fn options_string_sets_the_storage_of_segments(mode: Mode) {
     // The options, the segments' tablespace and fillfactor, and whether a notice is due.
     let cases = [
         ("TABLESPACE cold", "cold|NULL", false),
-        (
-            "with (FillFactor = 70, autovacuum_enabled = false)",
-            "NULL|70",
-            false,
-        ),
+        ("with (FillFactor = 70, autovacuum_enabled = false)", "NULL|70", false),
         ("PCTFREE 20 tablespace COLD", "cold|80", false),
-        (
-            "NOLOGGING STORAGE (INITIAL 1M NEXT 1M) PCTFREE 5",
-            "NULL|95",
-            true,
-        ),
+        ("NOLOGGING STORAGE (INITIAL 1M NEXT 1M) PCTFREE 5", "NULL|95", true),
     ];
     for (id, (options, storage, is_noticed)) in (0..).zip(cases) {
         let table = format!("c{id}");
         db.notices();
-        db.run(&create_table(
-            &table,
-            "t",
-            &format!("options_string => '{options}'"),
-        ));
+        db.run(&create_table(&table, "t", &format!("options_string => '{options}'")));
         let notices = db.notices();
         let noticed = notices
             .iter()
@@ -160,11 +148,7 @@ fn alter_change_table_adds_and_drops_columns(mode: Mode) {
     db.run("GRANT SELECT ON early_t TO PUBLIC; INSERT INTO t VALUES (1, 'a', 'b')");
     db.wait_for_capture(SET);
 
-    db.run(&alter_t_ct(
-        "add",
-        "'w varchar2(5)'",
-        &["row_id", "user_id"],
-    ));
+    db.run(&alter_t_ct("add", "'w varchar2(5)'", &["row_id", "user_id"]));
     db.run("INSERT INTO t VALUES (2, 'c', 'd')");
     assert_eq!(
         captured(&mut db, "t_ct", "v, w, row_id$, username$"),
@@ -184,18 +168,13 @@ fn alter_change_table_adds_and_drops_columns(mode: Mode) {
         let is_dropped = |name| ["v", "username$"].contains(&name);
         assert!(!columns.split(' ').any(is_dropped), "{relation}: {columns}");
     }
-    assert_eq!(
-        db.value("SELECT has_table_privilege('public', 'early_t', 'SELECT')"),
-        "t"
-    );
+    assert_eq!(db.value("SELECT has_table_privilege('public', 'early_t', 'SELECT')"), "t");
 }
 
 /// Calls a window function of subscription `r` with the commit time of one row as its bound.
 fn move_window(db: &mut Session, function: &str, id: u32) -> Vec<String> {
     db.wait_for_capture(SET);
-    let bound = db.value(&format!(
-        "SELECT commit_timestamp$ FROM t_ct WHERE id = {id}"
-    ));
+    let bound = db.value(&format!("SELECT commit_timestamp$ FROM t_ct WHERE id = {id}"));
     db.run(&format!("SELECT cdc_subscribe.{function}('r', '{bound}')"));
     db.changes("r_t", "id")
 }
@@ -242,10 +221,7 @@ fn begin_date_and_end_date_bound_commit_times() {
     db.wait_for_state("dated", "ended");
     // The set without dates shows what was committed when.
     let between = "t_ct, dates WHERE commit_timestamp$ BETWEEN first AND last";
-    assert_eq!(
-        captured(&mut db, between, "id"),
-        db.changes("dated_ct", "id")
-    );
+    assert_eq!(captured(&mut db, between, "id"), db.changes("dated_ct", "id"));
     for call in [
         "SELECT cdc_subscribe.create_subscription('dated', NULL, 'r')",
         "SELECT cdc_publish.alter_change_set('dated', enable_capture => 'Y')",
@@ -270,16 +246,11 @@ fn a_description_is_kept_replaced_or_removed(mode: Mode) {
     mode.create_set(&mut db, SET, "");
     let longest = "é".repeat(255);
     for (arguments, expected) in [
-        (
-            format!("description => '{longest}'").as_str(),
-            longest.as_str(),
-        ),
+        (format!("description => '{longest}'").as_str(), longest.as_str()),
         ("retention => '1 hour'", &longest),
         ("remove_description => 'Y'", "NULL"),
     ] {
-        db.run(&format!(
-            "SELECT cdc_publish.alter_change_set('s', {arguments})"
-        ));
+        db.run(&format!("SELECT cdc_publish.alter_change_set('s', {arguments})"));
         assert_eq!(
             db.value("SELECT set_description FROM cdc_dictionary.change_sets WHERE set_name = 'S'"),
             expected

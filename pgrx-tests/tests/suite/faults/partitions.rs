@@ -50,9 +50,7 @@ fn v9_a_partition_that_the_publisher_cannot_make_full_is_named() {
     let mut publisher = add_publisher(&cluster, "publisher");
     db.run("GRANT SELECT ON t TO publisher; ALTER TABLE t REPLICA IDENTITY FULL");
     Mode::LogBased.create_set(&mut publisher, SET, "");
-    publisher
-        .error(&create_table("t_ct", "t", ""))
-        .assert_hint("low REPLICA IDENTITY FULL");
+    publisher.error(&create_table("t_ct", "t", "")).assert_hint("low REPLICA IDENTITY FULL");
     db.run("ALTER TABLE low REPLICA IDENTITY FULL");
     publisher.publish(SET, "t");
 }

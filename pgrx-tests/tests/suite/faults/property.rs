@@ -23,10 +23,7 @@ const TYPES: [(&str, &str); 16] = [
     ("bool", "n % 2 = 0"),
     ("smallint", "n"),
     ("bigint", "n * 4294967311"),
-    (
-        "float8",
-        "CASE WHEN n % 9 = 0 THEN 'NaN' ELSE n / 7::float8 END",
-    ),
+    ("float8", "CASE WHEN n % 9 = 0 THEN 'NaN' ELSE n / 7::float8 END"),
     ("numeric", "n / 7.0"),
     ("char(6)", "n"),
     ("text", "repeat('é', n % 200)"),
@@ -67,10 +64,7 @@ impl Table {
         let Self { name, key, types } = &table;
         let columns = types.iter().enumerate();
         let mut columns: Vec<_> = columns.map(|(i, (ty, _))| format!("c{i} {ty}")).collect();
-        columns.splice(
-            0..0,
-            ["k int NOT NULL", "label text NOT NULL"].map(String::from),
-        );
+        columns.splice(0..0, ["k int NOT NULL", "label text NOT NULL"].map(String::from));
         let mut with_gap = columns.clone();
         with_gap.insert(rng.random_range(0..columns.len()), "gone int".to_owned());
 
@@ -78,11 +72,7 @@ impl Table {
             ("", &[]),
             (
                 "PARTITION BY RANGE (k)",
-                &[
-                    "FOR VALUES FROM (0) TO (20)",
-                    "FOR VALUES FROM (20) TO (40)",
-                    "DEFAULT",
-                ],
+                &["FOR VALUES FROM (0) TO (20)", "FOR VALUES FROM (20) TO (40)", "DEFAULT"],
             ),
             (
                 "PARTITION BY HASH (k)",
@@ -191,15 +181,9 @@ fn write(db: &mut Session, rng: &mut StdRng, tables: &[Table], transactions: u32
     const COLLISIONS: [&str; 3] = ["23505", "40001", "40P01"];
     for _ in 0..transactions {
         let sql = transaction(rng, tables);
-        let end = if rng.random_bool(0.9) {
-            "COMMIT"
-        } else {
-            "ROLLBACK"
-        };
+        let end = if rng.random_bool(0.9) { "COMMIT" } else { "ROLLBACK" };
         if let Err(error) = db.try_run(&sql) {
-            let collided = error
-                .code()
-                .is_some_and(|code| COLLISIONS.contains(&code.code()));
+            let collided = error.code().is_some_and(|code| COLLISIONS.contains(&code.code()));
             assert!(collided, "{error:?}\nin: {sql}");
         }
         db.run(end);
@@ -210,10 +194,7 @@ fn run_round(mode: Mode, seed: u64, transactions: u32) {
     println!("PG_CDC_TEST_SEED={seed}");
     let rng = &mut StdRng::seed_from_u64(seed);
     let server = small_segments()
-        .setting(
-            "logical_decoding_work_mem",
-            ["64kB", "64MB"].choose(rng).unwrap(),
-        )
+        .setting("logical_decoding_work_mem", ["64kB", "64MB"].choose(rng).unwrap())
         .setting("deadlock_timeout", "20ms");
     let (cluster, mut db) = start_with(server, SCHEMA);
     let tables = [0, 1, 2].map(|i| Table::create(&mut db, rng, format!("t{i}")));

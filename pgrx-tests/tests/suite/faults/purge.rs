@@ -78,9 +78,7 @@ fn o4_an_old_snapshot_gets_its_rows_or_an_error(mode: Mode) {
     for first_query in ["SELECT 1", "SELECT count(*) FROM r_t"] {
         let window = db.count("r_t").to_string();
         let mut reader = cluster.connect();
-        reader.run(&format!(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ; {first_query}"
-        ));
+        reader.run(&format!("BEGIN ISOLATION LEVEL REPEATABLE READ; {first_query}"));
         db.purge_window("r");
         db.purge_set(SET);
         match reader.try_rows("SELECT count(*) FROM r_t") {
@@ -119,14 +117,10 @@ fn purge_date_is_inclusive_and_yields_to_subscriptions(mode: Mode) {
     commit_each(&mut db, 1..=4);
     db.wait_for_capture(SET);
     let date = |db: &mut Session, id: u32| {
-        db.value(&format!(
-            "SELECT commit_timestamp$ FROM t_ct WHERE id = {id}"
-        ))
+        db.value(&format!("SELECT commit_timestamp$ FROM t_ct WHERE id = {id}"))
     };
     let (first, second) = (date(&mut db, 1), date(&mut db, 2));
-    db.run(&format!(
-        "SELECT cdc_publish.purge_change_set('s', purge_date => '{first}')"
-    ));
+    db.run(&format!("SELECT cdc_publish.purge_change_set('s', purge_date => '{first}')"));
     assert_eq!(db.changes("t_ct", "id"), ["I|2", "I|3", "I|4"]);
     db.run(&format!(
         "SELECT cdc_publish.purge_change_table('public', 't_ct', purge_date => '{second}')"

@@ -61,8 +61,7 @@ fn sets_of_both_kinds_share_a_source_and_pause_alone() {
             db.wait_for_capture(set);
             assert_eq!(db.changes(&format!("{set}_ct"), "id"), ["I|1"]);
         }
-        db.error("SELECT cdc_subscribe.wait_for_capture('s')")
-            .assert_code("55000");
+        db.error("SELECT cdc_subscribe.wait_for_capture('s')").assert_code("55000");
         assert_eq!(db.count("t_ct"), 0);
     });
     assert_eq!(captured(&mut db, "t_ct", "id"), ["I|1"]);
@@ -82,10 +81,7 @@ fn databases_with_the_same_names_stay_apart(mode: Mode) {
     for (id, name) in databases {
         let mut db = cluster.connect_to(name, SUPERUSER);
         commit_each(&mut db, [-id]);
-        assert_eq!(
-            next_window(&mut db, "r"),
-            [format!("I|{id}"), format!("I|-{id}")]
-        );
+        assert_eq!(next_window(&mut db, "r"), [format!("I|{id}"), format!("I|-{id}")]);
     }
 }
 

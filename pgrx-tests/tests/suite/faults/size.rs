@@ -7,10 +7,7 @@ use pg_cdc_tests::{Cluster, Session};
 
 use super::fixture::{Mode, SET, captured, start_with};
 
-in_both_modes!(
-    o9_a_transaction_of_over_a_gigabyte,
-    o9_an_update_of_a_600_mb_value,
-);
+in_both_modes!(o9_a_transaction_of_over_a_gigabyte, o9_an_update_of_a_600_mb_value,);
 
 fn start_with_storage(storage: &str) -> (Cluster, Session) {
     let server = Cluster::builder()

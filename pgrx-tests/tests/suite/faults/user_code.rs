@@ -9,10 +9,7 @@ use super::fixture::{
     start,
 };
 
-in_both_modes!(
-    a1_attached_code_never_runs_as_the_superuser,
-    a3_the_search_path_is_not_trusted,
-);
+in_both_modes!(a1_attached_code_never_runs_as_the_superuser, a3_the_search_path_is_not_trusted,);
 
 /// Probes report to the server's log, which takes no privilege and outlives a rollback.
 const PROBED_SOURCE: &str = "
@@ -46,11 +43,7 @@ fn a1_attached_code_never_runs_as_the_superuser(mode: Mode) {
     publisher.run(PROBED_SOURCE);
     publisher.run("GRANT ALL ON t TO application");
     mode.create_set(&mut publisher, SET, ", retention => '1 second'");
-    publisher.run(&create_table(
-        "t_ct",
-        "t",
-        "row_id => 'Y', target_colmap => 'Y'",
-    ));
+    publisher.run(&create_table("t_ct", "t", "row_id => 'Y', target_colmap => 'Y'"));
     publisher.run(PROBED_CHANGE_TABLE);
     publisher.subscribe("r", SET, &["t"]);
 
@@ -125,9 +118,7 @@ fn a3_the_search_path_is_not_trusted(mode: Mode) {
     db.run("ALTER DATABASE postgres SET search_path = public, pg_catalog");
     let mut caller = cluster.connect();
     caller.error("SELECT 1 = 1").assert_mentions("shadow");
-    caller.run(&format!(
-        "SET search_path = pg_catalog; {SHADOW_TABLES}; RESET search_path"
-    ));
+    caller.run(&format!("SET search_path = pg_catalog; {SHADOW_TABLES}; RESET search_path"));
 
     mode.capture_t_with(&mut caller, "'id', row_id => 'Y', user_id => 'Y'");
     caller.run(&alter_t_ct("add", "'v text'", &["timestamp"]));
@@ -137,10 +128,7 @@ fn a3_the_search_path_is_not_trusted(mode: Mode) {
     caller.extend_window("r");
     assert_eq!(caller.rows("SELECT id, v FROM r_t"), ["1|a"]);
     for view in ["change_tables", "user_subscriptions", "user_source_tables"] {
-        assert_eq!(
-            caller.rows(&format!("TABLE cdc_dictionary.{view}")).len(),
-            1
-        );
+        assert_eq!(caller.rows(&format!("TABLE cdc_dictionary.{view}")).len(), 1);
     }
     caller.purge_window("r");
     caller.purge_set(SET);

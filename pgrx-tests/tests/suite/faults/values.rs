@@ -134,11 +134,7 @@ fn v2_synchronous_capture_works_beside_a_column_list() {
 }
 
 fn v3_generated_columns_keep_their_places(mode: Mode) {
-    let kind = if server_major() >= 18 {
-        "VIRTUAL"
-    } else {
-        "STORED"
-    };
+    let kind = if server_major() >= 18 { "VIRTUAL" } else { "STORED" };
     let (_cluster, mut db) = start(&format!(
         "CREATE TABLE t (
              gone1 text, a int, gone2 bigint,
@@ -154,12 +150,7 @@ fn v3_generated_columns_keep_their_places(mode: Mode) {
     db.run("UPDATE t SET a = 5; DELETE FROM t; INSERT INTO t (a, z) VALUES (7, 'new')");
     assert_eq!(
         captured(&mut db, "t_ct", "a, id, doubled, label, z"),
-        [
-            "UO|1|1|2|OLD1|old",
-            "UN|5|1|10|OLD5|old",
-            "D|5|1|10|OLD5|old",
-            "I|7|2|14|NEW7|new"
-        ]
+        ["UO|1|1|2|OLD1|old", "UN|5|1|10|OLD5|old", "D|5|1|10|OLD5|old", "I|7|2|14|NEW7|new"]
     );
 }
 
@@ -220,9 +211,8 @@ fn v5_unusual_types_replay(mode: Mode) {
 }
 
 fn v5_types_may_change_under_a_backlog(mode: Mode) {
-    let (_cluster, mut db) = start(&format!(
-        "{USER_TYPES} CREATE TABLE t (m mood, moods mood[], p positive)"
-    ));
+    let (_cluster, mut db) =
+        start(&format!("{USER_TYPES} CREATE TABLE t (m mood, moods mood[], p positive)"));
     mode.capture(&mut db, &["t"]);
     mode.with_backlog(&mut db, |db| {
         db.run("INSERT INTO t VALUES ('sad', '{sad}', 1); UPDATE t SET p = 20");
@@ -257,18 +247,12 @@ fn v6_session_formats_alter_nothing(mode: Mode) {
           INSERT INTO t VALUES ('2024-03-04', '2024-03-04 05:06:07.000008+00',
                                 'P-1DT2H', 0.1::float8 + 0.2, '\x00ff')",
     );
-    assert_eq!(
-        captured(&mut db, "t_ct", "d, ts"),
-        ["I|2024-03-04|2024-03-04 05:06:07.000008+00"]
-    );
+    assert_eq!(captured(&mut db, "t_ct", "d, ts"), ["I|2024-03-04|2024-03-04 05:06:07.000008+00"]);
     assert_eq!(
         captured(&mut db, "t_ct", "i, f, b"),
         [r"I|-1 days +02:00:00|0.30000000000000004|\x00ff"]
     );
-    assert_eq!(
-        db.count("t_ct WHERE row_id$::t = ROW(d, ts, i, f, b)::t"),
-        1
-    );
+    assert_eq!(db.count("t_ct WHERE row_id$::t = ROW(d, ts, i, f, b)::t"), 1);
     let key = db.value("SELECT row_id$ FROM t_ct");
     let start = r#"(2024-03-04,"2024-03-04 05:06:07.000008+00","#;
     assert!(key.starts_with(start), "{key}");

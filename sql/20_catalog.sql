@@ -1,0 +1,171 @@
+-- The fields are explained in src/catalog/. Every table has a primary key, which keeps it writable
+-- under a FOR ALL TABLES publication.
+
+CREATE TABLE cdc_internal.change_source (
+    name text COLLATE "C" PRIMARY KEY,
+    description text,
+    is_synchronous boolean NOT NULL,
+    created timestamptz NOT NULL DEFAULT now()
+);
+
+CREATE TABLE cdc_internal.change_set (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    source_name text COLLATE "C" NOT NULL REFERENCES cdc_internal.change_source,
+    description text,
+    publisher regrole,
+    is_synchronous boolean NOT NULL,
+    is_enabled boolean NOT NULL,
+    has_ended boolean NOT NULL DEFAULT false,
+    stop_on_ddl boolean NOT NULL DEFAULT false,
+    ddl_passed pg_lsn NOT NULL DEFAULT '0/0',
+    begin_date timestamptz,
+    end_date timestamptz,
+    retention interval DEFAULT '24 hours', -- NULL is for ever
+    cscn_offset bigint NOT NULL DEFAULT 0,
+    slot_id bigint,
+    created timestamptz NOT NULL DEFAULT now(),
+    status_changed timestamptz NOT NULL DEFAULT now()
+);
+
+-- Apart from change_set, so that the worker never waits for a publisher's transaction.
+CREATE TABLE cdc_internal.progress (
+    set_id integer PRIMARY KEY REFERENCES cdc_internal.change_set ON DELETE CASCADE,
+    slot_id bigint,
+    bookmark pg_lsn NOT NULL DEFAULT '0/0',
+    last_cscn bigint NOT NULL DEFAULT 0,
+    last_rsid bigint NOT NULL DEFAULT 0,
+    last_commit_time timestamptz
+) WITH (fillfactor = 10);
+
+CREATE TABLE cdc_internal.problem (
+    set_id integer PRIMARY KEY REFERENCES cdc_internal.change_set ON DELETE CASCADE,
+    has_stopped boolean NOT NULL,
+    failures integer NOT NULL DEFAULT 1,
+    happened timestamptz NOT NULL DEFAULT now(),
+    sqlstate text NOT NULL,
+    message text NOT NULL,
+    detail text,
+    remedy text,
+    ddl_position pg_lsn
+);
+
+CREATE TABLE cdc_internal.change_table (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    set_id integer NOT NULL REFERENCES cdc_internal.change_set,
+    relation regclass NOT NULL UNIQUE,
+    source regclass,
+    source_schema text COLLATE "C" NOT NULL,
+    source_name text COLLATE "C" NOT NULL,
+    is_source_dropped boolean NOT NULL DEFAULT false,
+    keeps_old boolean NOT NULL,
+    keeps_new boolean NOT NULL,
+    has_all_columns boolean NOT NULL,
+    key_columns smallint[] NOT NULL,
+    storage_parameters text[] NOT NULL,
+    start_position pg_lsn NOT NULL,
+    created_by bigint NOT NULL,
+    created timestamptz NOT NULL DEFAULT now(),
+    purged_through bigint NOT NULL DEFAULT 0
+);
+CREATE INDEX ON cdc_internal.change_table (set_id);
+CREATE INDEX ON cdc_internal.change_table (source);
+
+CREATE TABLE cdc_internal.change_column (
+    id bigint GENERATED ALWAYS AS IDENTITY,
+    table_id integer REFERENCES cdc_internal.change_table ON DELETE CASCADE,
+    name text COLLATE "C",
+    source_number smallint,
+    added_after bigint NOT NULL,
+    PRIMARY KEY (table_id, name)
+);
+
+CREATE TABLE cdc_internal.segment (
+    table_id integer REFERENCES cdc_internal.change_table ON DELETE CASCADE,
+    number integer,
+    relation regclass NOT NULL UNIQUE,
+    after bigint NOT NULL,
+    through bigint,
+    PRIMARY KEY (table_id, number)
+);
+
+CREATE TABLE cdc_internal.marker (
+    table_id integer REFERENCES cdc_internal.change_table ON DELETE CASCADE,
+    cscn bigint,
+    operation text,
+    cause text NOT NULL,
+    PRIMARY KEY (table_id, cscn, operation)
+);
+
+CREATE TABLE cdc_internal.ddl_history (
+    table_id integer REFERENCES cdc_internal.change_table ON DELETE CASCADE,
+    cscn bigint,
+    rsid bigint,
+    commit_time timestamptz NOT NULL,
+    username text,
+    operation integer NOT NULL,
+    statement text NOT NULL,
+    PRIMARY KEY (table_id, cscn, rsid)
+);
+
+CREATE TABLE cdc_internal.source (
+    relation regclass PRIMARY KEY,
+    columns json NOT NULL
+);
+
+CREATE TABLE cdc_internal.source_member (
+    relation regclass,
+    source regclass REFERENCES cdc_internal.source ON DELETE CASCADE,
+    PRIMARY KEY (relation, source)
+);
+CREATE INDEX ON cdc_internal.source_member (source);
+
+CREATE TABLE cdc_internal.former_name (
+    source regclass REFERENCES cdc_internal.source ON DELETE CASCADE,
+    schema text COLLATE "C",
+    name text COLLATE "C",
+    is_taken boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (source, schema, name)
+);
+
+CREATE TABLE cdc_internal.former_identity (
+    relation regclass PRIMARY KEY,
+    identity text NOT NULL,
+    index regclass
+);
+
+CREATE TABLE cdc_internal.subscription (
+    handle integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    set_id integer NOT NULL REFERENCES cdc_internal.change_set,
+    subscriber regrole NOT NULL,
+    description text,
+    is_active boolean NOT NULL DEFAULT false,
+    handles_markers boolean NOT NULL,
+    low bigint NOT NULL DEFAULT 0,
+    high bigint NOT NULL DEFAULT 0,
+    accepted_through bigint NOT NULL DEFAULT 0,
+    created timestamptz NOT NULL DEFAULT now(),
+    last_extended timestamptz,
+    last_purged timestamptz
+) WITH (fillfactor = 50);
+
+CREATE TABLE cdc_internal.subscribed_table (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    handle integer NOT NULL REFERENCES cdc_internal.subscription ON DELETE CASCADE,
+    table_id integer REFERENCES cdc_internal.change_table ON DELETE SET NULL,
+    view regclass UNIQUE,
+    columns text[] COLLATE "C" NOT NULL,
+    has_all_columns boolean NOT NULL,
+    UNIQUE (handle, table_id)
+);
+CREATE INDEX ON cdc_internal.subscribed_table (table_id);
+
+INSERT INTO cdc_internal.change_source (name, description, is_synchronous)
+VALUES ('hotlog_source', 'HOTLOG CHANGE SOURCE', false), ('sync_source', 'SYNCHRONOUS CHANGE SOURCE', true);
+
+INSERT INTO cdc_internal.change_set (name, source_name, description, is_synchronous, is_enabled)
+VALUES ('sync_set', 'sync_source', 'SYNCHRONOUS CHANGE SET', true, true);
+
+INSERT INTO cdc_internal.progress (set_id) SELECT id FROM cdc_internal.change_set;
+

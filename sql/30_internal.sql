@@ -1,0 +1,65 @@
+-- Subscriber views read their window through these.
+CREATE FUNCTION cdc_internal.window_low(handle integer, table_id integer) RETURNS bigint
+    STABLE PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_window_low';
+CREATE FUNCTION cdc_internal.window_high(handle integer) RETURNS bigint
+    STABLE PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_window_high';
+
+-- The triggers on source tables.
+CREATE FUNCTION cdc_internal.on_trigger() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_on_trigger';
+CREATE FUNCTION cdc_internal.capture_row(source oid, old_row record, new_row record) RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_capture_row';
+
+CREATE FUNCTION cdc_internal.on_ddl() RETURNS event_trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_on_ddl';
+
+CREATE FUNCTION cdc_internal.oracle_name(name text) RETURNS text
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_oracle_name';
+CREATE FUNCTION cdc_internal.delivered_position(set_id integer, slot_id bigint) RETURNS pg_lsn
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_delivered_position';
+
+-- What the current role may see. The dictionary and the monitor are built on these views, which
+-- nobody can read directly.
+
+CREATE VIEW cdc_internal.table_info WITH (security_barrier) AS
+SELECT t.*, s.name AS set_name, s.is_synchronous, s.cscn_offset,
+       n.nspname::text AS schema, c.relname::text AS name, c.relowner::regrole AS owner,
+       pg_has_role(c.relowner, 'USAGE') AS is_own,
+       has_table_privilege(c.oid, 'SELECT') OR pg_has_role(c.relowner, 'USAGE') AS is_readable
+FROM cdc_internal.change_table t
+     JOIN cdc_internal.change_set s ON s.id = t.set_id
+     JOIN pg_class c ON c.oid = t.relation
+     JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE has_table_privilege(c.oid, 'SELECT') OR pg_has_role(c.relowner, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE');
+
+CREATE VIEW cdc_internal.set_info WITH (security_barrier) AS
+SELECT s.*, r.rolname::text AS publisher_name, g.bookmark, g.last_cscn, g.last_rsid, g.last_commit_time,
+       p.happened AS error_time, p.sqlstate, p.message AS error_message, p.remedy,
+       -- A detail can quote a row.
+       CASE WHEN pg_has_role(r.oid, 'USAGE') THEN p.detail END AS error_detail,
+       CASE WHEN s.is_synchronous THEN 'synchronous'
+            WHEN s.has_ended THEN 'ended'
+            WHEN p.has_stopped THEN 'stopped'
+            WHEN s.slot_id IS NULL THEN 'empty'
+            WHEN g.slot_id = s.slot_id AND NOT s.is_enabled THEN 'disabled'
+            WHEN NOT p.has_stopped THEN 'retrying'
+            WHEN g.slot_id = s.slot_id AND delivered IS NOT NULL THEN 'capturing'
+            ELSE 'starting' END AS state,
+       CASE WHEN g.slot_id = s.slot_id THEN greatest(delivered, g.bookmark) END AS delivered_lsn,
+       'pg_cdc_' || d.oid || '_' || s.id || '_' || s.slot_id AS slot_name
+FROM cdc_internal.change_set s
+     JOIN cdc_internal.progress g ON g.set_id = s.id
+     LEFT JOIN cdc_internal.problem p ON p.set_id = s.id
+     LEFT JOIN pg_roles r ON r.oid = s.publisher
+     JOIN pg_database d ON d.datname = current_database(),
+     cdc_internal.delivered_position(s.id, s.slot_id) AS delivered
+WHERE s.publisher IS NULL OR pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE')
+   OR s.id IN (SELECT set_id FROM cdc_internal.table_info);
+
+CREATE VIEW cdc_internal.subscription_info WITH (security_barrier) AS
+SELECT b.*, s.name AS set_name, r.rolname::text AS subscriber_name, r.rolname = current_user AS is_own
+FROM cdc_internal.subscription b
+     JOIN cdc_internal.change_set s ON s.id = b.set_id
+     LEFT JOIN pg_roles r ON r.oid = b.subscriber
+WHERE pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE');
+

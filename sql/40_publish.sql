@@ -1,0 +1,136 @@
+-- Names and order are Oracle's; parameters of our own come last. PostgreSQL allows no required
+-- parameter after one with a default, so some are checked at run time.
+
+CREATE FUNCTION cdc_publish.alter_hotlog_change_source(
+    change_source_name text,
+    description text DEFAULT NULL,
+    remove_description text DEFAULT 'N',
+    enable_source text DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_or_drop_change_source';
+COMMENT ON FUNCTION cdc_publish.alter_hotlog_change_source IS
+    'refuses to alter a predefined change source';
+
+CREATE FUNCTION cdc_publish.drop_change_source(change_source_name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_or_drop_change_source';
+COMMENT ON FUNCTION cdc_publish.drop_change_source IS
+    'refuses to drop a predefined change source';
+
+CREATE FUNCTION cdc_publish.create_change_set(
+    change_set_name text,
+    description text DEFAULT NULL,
+    change_source_name text DEFAULT NULL,
+    stop_on_ddl text DEFAULT 'N',
+    begin_date timestamptz DEFAULT NULL,
+    end_date timestamptz DEFAULT NULL,
+    start_cscn numeric DEFAULT NULL,
+    retention text DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_create_change_set';
+COMMENT ON FUNCTION cdc_publish.create_change_set IS
+    'creates a group of change tables that are captured and read consistently';
+
+CREATE FUNCTION cdc_publish.alter_change_set(
+    change_set_name text,
+    description text DEFAULT NULL,
+    remove_description text DEFAULT 'N',
+    enable_capture text DEFAULT NULL,
+    recover_after_error text DEFAULT NULL,
+    remove_ddl text DEFAULT NULL,
+    stop_on_ddl text DEFAULT NULL,
+    retention text DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_change_set';
+COMMENT ON FUNCTION cdc_publish.alter_change_set IS
+    'changes, enables, disables or recovers a change set';
+
+CREATE FUNCTION cdc_publish.drop_change_set(change_set_name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_drop_change_set';
+COMMENT ON FUNCTION cdc_publish.drop_change_set IS
+    'drops a change set that has no change tables';
+
+CREATE FUNCTION cdc_publish.create_change_table(
+    owner text,
+    change_table_name text,
+    change_set_name text,
+    source_schema text,
+    source_table text,
+    column_type_list text DEFAULT NULL,
+    capture_values text DEFAULT 'both',
+    rs_id text DEFAULT 'Y',
+    row_id text DEFAULT 'N',
+    user_id text DEFAULT 'N',
+    "timestamp" text DEFAULT 'N',
+    object_id text DEFAULT 'N',
+    source_colmap text DEFAULT 'N',
+    target_colmap text DEFAULT 'N',
+    options_string text DEFAULT NULL,
+    ddl_markers text DEFAULT 'N',
+    context text DEFAULT 'N'
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_create_change_table';
+COMMENT ON FUNCTION cdc_publish.create_change_table IS
+    'creates a table that receives a source table''s changes';
+
+CREATE FUNCTION cdc_publish.alter_change_table(
+    owner text,
+    change_table_name text,
+    operation text,
+    column_list text DEFAULT NULL,
+    rs_id text DEFAULT 'N',
+    row_id text DEFAULT 'N',
+    user_id text DEFAULT 'N',
+    "timestamp" text DEFAULT 'N',
+    object_id text DEFAULT 'N',
+    source_colmap text DEFAULT 'N',
+    target_colmap text DEFAULT 'N',
+    ddl_markers text DEFAULT NULL,
+    context text DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_change_table';
+COMMENT ON FUNCTION cdc_publish.alter_change_table IS
+    'adds or drops columns of a change table';
+
+CREATE FUNCTION cdc_publish.drop_change_table(
+    owner text,
+    change_table_name text,
+    force_flag text DEFAULT 'N'
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_drop_change_table';
+COMMENT ON FUNCTION cdc_publish.drop_change_table IS
+    'drops a change table';
+
+CREATE FUNCTION cdc_publish.drop_subscription(subscription_name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_publisher_drop_subscription';
+COMMENT ON FUNCTION cdc_publish.drop_subscription IS
+    'drops anyone''s subscription to the caller''s change tables';
+
+CREATE FUNCTION cdc_publish.purge() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_purge';
+COMMENT ON FUNCTION cdc_publish.purge IS
+    'removes the rows that no subscription needs from all of the caller''s change tables';
+
+CREATE FUNCTION cdc_publish.purge_change_set(
+    change_set_name text,
+    force text DEFAULT 'Y',
+    purge_date timestamptz DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_purge_change_set';
+COMMENT ON FUNCTION cdc_publish.purge_change_set IS
+    'removes the rows that no subscription needs from a change set';
+
+CREATE FUNCTION cdc_publish.purge_change_table(
+    owner text,
+    change_table_name text,
+    force text DEFAULT 'Y',
+    purge_date timestamptz DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_purge_change_table';
+COMMENT ON FUNCTION cdc_publish.purge_change_table IS
+    'removes the rows that no subscription needs from a change table';
+
+CREATE FUNCTION cdc_publish.get_ddloper(ddloper integer) RETURNS text
+    IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_get_ddloper';
+COMMENT ON FUNCTION cdc_publish.get_ddloper IS
+    'names the value of a ddloper$ column';
+

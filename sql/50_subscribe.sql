@@ -1,0 +1,61 @@
+CREATE FUNCTION cdc_subscribe.create_subscription(
+    change_set_name text,
+    description text DEFAULT NULL,
+    subscription_name text DEFAULT NULL,
+    handles_markers text DEFAULT 'N'
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_create_subscription';
+COMMENT ON FUNCTION cdc_subscribe.create_subscription IS
+    'creates a subscription to a change set';
+
+CREATE FUNCTION cdc_subscribe.subscribe(
+    subscription_name text,
+    source_schema text,
+    source_table text,
+    column_list text DEFAULT NULL,
+    subscriber_view text DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_subscribe_to_source';
+COMMENT ON FUNCTION cdc_subscribe.subscribe(text, text, text, text, text) IS
+    'adds a source table to a subscription, and creates its view';
+
+CREATE FUNCTION cdc_subscribe.subscribe(
+    subscription_name text,
+    publication_id numeric,
+    column_list text DEFAULT NULL,
+    subscriber_view text DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_subscribe_to_publication';
+COMMENT ON FUNCTION cdc_subscribe.subscribe(text, numeric, text, text) IS
+    'adds a change table to a subscription by its pub_id, and creates its view';
+
+CREATE FUNCTION cdc_subscribe.activate_subscription(subscription_name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_activate_subscription';
+COMMENT ON FUNCTION cdc_subscribe.activate_subscription IS
+    'completes a subscription, whose rows purge then leaves alone';
+
+CREATE FUNCTION cdc_subscribe.extend_window(subscription_name text, upper_bound timestamptz DEFAULT NULL) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_extend_window';
+COMMENT ON FUNCTION cdc_subscribe.extend_window IS
+    'adds the newly captured transactions to a subscription''s views';
+
+CREATE FUNCTION cdc_subscribe.purge_window(subscription_name text, lower_bound timestamptz DEFAULT NULL) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_purge_window';
+COMMENT ON FUNCTION cdc_subscribe.purge_window IS
+    'takes the rows that have been read out of a subscription''s views';
+
+CREATE FUNCTION cdc_subscribe.accept_marker(subscription_name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_accept_marker';
+COMMENT ON FUNCTION cdc_subscribe.accept_marker IS
+    'lets the window pass the next transaction that has a T or an X row';
+
+CREATE FUNCTION cdc_subscribe.drop_subscription(subscription_name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_drop_subscription';
+COMMENT ON FUNCTION cdc_subscribe.drop_subscription IS
+    'drops a subscription and its views';
+
+CREATE FUNCTION cdc_subscribe.wait_for_capture(change_set_name text, timeout interval DEFAULT '1 min') RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_wait_for_capture';
+COMMENT ON FUNCTION cdc_subscribe.wait_for_capture IS
+    'waits until everything committed so far is in the change tables';
+

@@ -1,0 +1,69 @@
+//! Typed access to the tables in `cdc_internal`.
+//!
+//! Users have no rights on them: every statement here runs as the superuser, with a pinned
+//! `search_path`, and the callers check privileges. Unless a function says otherwise it sees the
+//! latest committed state at any isolation level, as the server does with its own catalog.
+
+pub mod segments;
+pub mod sets;
+pub mod sources;
+pub mod subscriptions;
+pub mod tables;
+
+use crate::pg::spi::{self, FromRow, Parameters, Sees, Sql};
+use crate::pg::{Error, Local, Oid, Result, relation, role, xact};
+
+fn query_seeing<T: FromRow>(
+    sees: Sees,
+    sql: &'static str,
+    parameters: Parameters,
+) -> Result<Vec<T>> {
+    role::run_as(role::BOOTSTRAP_SUPERUSER, || spi::query(sees, Sql::Constant(sql), parameters))
+}
+
+fn query<T: FromRow>(sql: &'static str, parameters: Parameters) -> Result<Vec<T>> {
+    query_seeing(Sees::Latest, sql, parameters)
+}
+
+fn query_optional<T: FromRow>(sql: &'static str, parameters: Parameters) -> Result<Option<T>> {
+    Ok(query(sql, parameters)?.pop())
+}
+
+fn query_one<T: FromRow>(sql: &'static str, parameters: Parameters) -> Result<T> {
+    query_optional(sql, parameters)?
+        .ok_or_else(|| Error::internal("a row of pg_cdc's catalog is missing"))
+}
+
+fn execute(sql: &'static str, parameters: Parameters) -> Result<()> {
+    query::<()>(sql, parameters).map(drop)
+}
+
+pub fn is_installed() -> bool {
+    relation::has_extension(c"pg_cdc")
+}
+
+/// The relation whose invalidation tells backends that the configuration has changed.
+pub fn bell() -> Option<Oid> {
+    relation::find(relation::find_schema("cdc_internal")?, "change_table")
+}
+
+/// The log-based sets that this transaction has changed, each with the subtransaction that did.
+static ANNOUNCED: Local<Vec<(u32, i32)>> = Local::new(Vec::new());
+
+/// Has whoever captures for a set reload its configuration once this transaction commits.
+pub fn announce(set: i32, is_synchronous: bool) {
+    if is_synchronous {
+        bell().into_iter().for_each(relation::invalidate);
+    } else if !announced().contains(&set) {
+        ANNOUNCED.with(|announced| announced.push((xact::subtransaction(), set)));
+    }
+}
+
+pub fn announced() -> Vec<i32> {
+    ANNOUNCED.with(|announced| announced.iter().map(|(_, set)| *set).collect())
+}
+
+/// Forgets what `subtransaction` and later ones announced.
+pub fn retract(subtransaction: u32) {
+    ANNOUNCED.with(|announced| announced.retain(|(made_in, _)| *made_in < subtransaction));
+}

@@ -1,0 +1,201 @@
+//! Change sources, change sets, and how their capture is doing.
+
+use super::{execute, query, query_one, query_optional, query_seeing};
+use crate::pg::lock::{Key, Mode};
+use crate::pg::spi::{Sees, record};
+use crate::pg::{Error, Lsn, Oid, Result, Timestamp, process};
+
+record! {
+    #[derive(Clone)]
+    pub struct ChangeSet {
+        pub id: i32,
+        pub name: String,
+        pub description: Option<String>,
+        /// `None` for the predefined set.
+        pub publisher: Option<Oid>,
+        pub is_synchronous: bool,
+        pub is_enabled: bool,
+        pub has_ended: bool,
+        pub stop_on_ddl: bool,
+        /// DDL that committed at or before this position no longer stops the set.
+        pub ddl_passed: Lsn,
+        pub begin_date: Option<Timestamp>,
+        pub end_date: Option<Timestamp>,
+        /// Added to a position to give a `cscn$`.
+        pub cscn_offset: i64,
+        /// Set while the set should have a slot. Each slot gets a new one.
+        pub slot_id: Option<i64>,
+    }
+}
+
+impl ChangeSet {
+    /// The database is in the name so that a copy of it can never take the original's slot.
+    pub fn slot_name(&self) -> Option<String> {
+        Some(format!("pg_cdc_{}_{}_{}", process::database().to_u32(), self.id, self.slot_id?))
+    }
+
+    pub fn announce(&self) {
+        super::announce(self.id, self.is_synchronous);
+    }
+}
+
+/// Whether the change source is synchronous, if it exists.
+pub fn source_is_synchronous(name: &str) -> Result<Option<bool>> {
+    query_optional(
+        "SELECT is_synchronous FROM cdc_internal.change_source WHERE name = $1",
+        &[&name],
+    )
+}
+
+pub fn all() -> Result<Vec<ChangeSet>> {
+    query("SELECT * FROM cdc_internal.change_set ORDER BY id", &[])
+}
+
+pub fn find(name: &str) -> Result<Option<ChangeSet>> {
+    query_optional("SELECT * FROM cdc_internal.change_set WHERE name = $1", &[&name])
+}
+
+pub fn find_by_id(id: i32) -> Result<Option<ChangeSet>> {
+    query_optional("SELECT * FROM cdc_internal.change_set WHERE id = $1", &[&id])
+}
+
+/// The set of something that exists.
+pub fn get(id: i32) -> Result<ChangeSet> {
+    find_by_id(id)?.ok_or_else(|| Error::wrong_state("the change set has been dropped"))
+}
+
+/// Keeps others from changing the set's row, and reads it again. `Share` only keeps it there.
+pub fn lock(id: i32, mode: Mode) -> Result<ChangeSet> {
+    Key { class: 1, id: id as u64 }.lock(mode);
+    get(id)
+}
+
+pub struct NewSet<'a> {
+    pub name: &'a str,
+    pub source: &'a str,
+    pub publisher: Oid,
+    pub is_synchronous: bool,
+    pub begin_date: Option<Timestamp>,
+    pub end_date: Option<Timestamp>,
+    pub cscn_offset: i64,
+}
+
+/// `None` if the name is taken.
+pub fn insert(set: &NewSet) -> Result<Option<ChangeSet>> {
+    query_optional(
+        "WITH added AS (
+             INSERT INTO cdc_internal.change_set
+                 (name, source_name, publisher, is_synchronous, is_enabled, begin_date, end_date, cscn_offset)
+             VALUES ($1, $2, $3, $4, $4, $5, $6, $7)
+             ON CONFLICT (name) DO NOTHING RETURNING *
+         ), progress AS (INSERT INTO cdc_internal.progress (set_id) SELECT id FROM added)
+         SELECT * FROM added",
+        &[&set.name, &set.source, &set.publisher, &set.is_synchronous, &set.begin_date, &set.end_date, &set.cscn_offset],
+    )
+}
+
+/// Stores the changeable fields of a set that the caller has locked.
+pub fn update(set: &ChangeSet) -> Result<()> {
+    set.announce();
+    execute(
+        "UPDATE cdc_internal.change_set
+         SET description = $2, is_enabled = $3, has_ended = $4, stop_on_ddl = $5, ddl_passed = $6, slot_id = $7,
+             status_changed = CASE WHEN is_enabled = $3 THEN status_changed ELSE now() END
+         WHERE id = $1",
+        &[&set.id, &set.description, &set.is_enabled, &set.has_ended, &set.stop_on_ddl, &set.ddl_passed, &set.slot_id],
+    )
+}
+
+pub fn delete(set: &ChangeSet) -> Result<()> {
+    set.announce();
+    execute("DELETE FROM cdc_internal.change_set WHERE id = $1", &[&set.id])
+}
+
+/// Sets the retention to an interval, or with `None` to for ever. Returns false for a negative one.
+pub fn set_retention(set: i32, interval: Option<&str>) -> Result<bool> {
+    query_one(
+        "UPDATE cdc_internal.change_set SET retention = $2::interval WHERE id = $1
+         RETURNING coalesce(now() - retention <= now(), true)",
+        &[&set, &interval],
+    )
+}
+
+/// The commit time up to which rows are past the set's retention. `None` if none ever are.
+pub fn retention_cutoff(set: i32) -> Result<Option<Timestamp>> {
+    query_one("SELECT now() - retention FROM cdc_internal.change_set WHERE id = $1", &[&set])
+}
+
+record! {
+    /// Committed together with the change rows.
+    #[derive(Clone, Copy)]
+    pub struct Progress {
+        /// The slot that `bookmark` is a position of.
+        pub slot_id: Option<i64>,
+        /// Every transaction that committed before here has been delivered.
+        pub bookmark: Lsn,
+        pub last_cscn: i64,
+        pub last_rsid: i64,
+        pub last_commit_time: Option<Timestamp>,
+    }
+}
+
+pub fn progress(set: i32, sees: Sees) -> Result<Progress> {
+    query_seeing(sees, "SELECT * FROM cdc_internal.progress WHERE set_id = $1", &[&set])?
+        .pop()
+        .ok_or_else(|| Error::wrong_state("the change set has been dropped"))
+}
+
+pub fn save_progress(set: i32, progress: &Progress) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.progress
+         SET slot_id = $2, bookmark = $3, last_cscn = $4, last_rsid = $5, last_commit_time = $6
+         WHERE set_id = $1",
+        &[
+            &set,
+            &progress.slot_id,
+            &progress.bookmark,
+            &progress.last_cscn,
+            &progress.last_rsid,
+            &progress.last_commit_time,
+        ],
+    )
+}
+
+record! {
+    /// Why a set is not capturing.
+    pub struct Problem {
+        /// Whether the set waits for its publisher. Otherwise it is being retried.
+        pub has_stopped: bool,
+        pub message: String,
+        pub remedy: Option<String>,
+        /// The position of the DDL that stopped it.
+        pub ddl_position: Option<Lsn>,
+    }
+}
+
+pub fn problem(set: i32) -> Result<Option<Problem>> {
+    query_optional("SELECT * FROM cdc_internal.problem WHERE set_id = $1", &[&set])
+}
+
+/// Returns how many times in a row the set has failed.
+pub fn report_problem(
+    set: i32,
+    error: &Error,
+    has_stopped: bool,
+    ddl_position: Option<Lsn>,
+) -> Result<i32> {
+    query_one(
+        "INSERT INTO cdc_internal.problem AS earlier
+             (set_id, has_stopped, sqlstate, message, detail, remedy, ddl_position)
+         VALUES ($1, $2, $3, $4, $5, $6, $7)
+         ON CONFLICT (set_id) DO UPDATE
+         SET has_stopped = $2, sqlstate = $3, message = $4, detail = $5, remedy = $6, ddl_position = $7,
+             failures = earlier.failures + 1, happened = now()
+         RETURNING failures",
+        &[&set, &has_stopped, &error.code(), &error.message, &error.detail, &error.hint, &ddl_position],
+    )
+}
+
+pub fn clear_problem(set: i32) -> Result<()> {
+    execute("DELETE FROM cdc_internal.problem WHERE set_id = $1", &[&set])
+}

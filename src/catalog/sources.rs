@@ -1,0 +1,252 @@
+//! Captured tables: what we last saw of them, and what capture needs on them.
+
+use serde::{Deserialize, Serialize};
+
+use super::{execute, query, query_one, query_optional};
+use crate::pg::spi::record;
+use crate::pg::text::QualifiedName;
+use crate::pg::types::Type;
+use crate::pg::{Oid, Result};
+
+/// What decides the values in a source's column.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Definition {
+    pub number: i16,
+    pub name: String,
+    pub data_type: Type,
+    /// The expression of a generated column, as the server stores it.
+    pub generation: Option<String>,
+}
+
+/// The expressions of a table's generated columns, by column number.
+pub fn generations(table: Oid) -> Result<Vec<(i16, String)>> {
+    query(
+        "SELECT a.attnum, pg_get_expr(d.adbin, d.adrelid)
+         FROM pg_attribute a JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
+         WHERE a.attrelid = $1 AND a.attgenerated <> ''",
+        &[&table],
+    )
+}
+
+/// The source's columns as they were last saved.
+pub fn definitions(source: Oid) -> Result<Vec<Definition>> {
+    let json: String =
+        query_one("SELECT columns::text FROM cdc_internal.source WHERE relation = $1", &[&source])?;
+    Ok(serde_json::from_str(&json)?)
+}
+
+pub fn save_definitions(source: Oid, columns: &[Definition]) -> Result<()> {
+    execute(
+        "INSERT INTO cdc_internal.source (relation, columns) VALUES ($1, $2::json)
+         ON CONFLICT (relation) DO UPDATE SET columns = excluded.columns",
+        &[&source, &serde_json::to_string(columns)?],
+    )
+}
+
+/// Forgets a source that is no longer captured, or no longer there.
+pub fn remove(source: Oid) -> Result<()> {
+    execute(
+        "WITH tables AS (UPDATE cdc_internal.change_table SET is_source_dropped = true WHERE source = $1)
+         DELETE FROM cdc_internal.source WHERE relation = $1",
+        &[&source],
+    )
+}
+
+/// The sources that have a name other than the one last saved.
+pub fn renamed() -> Result<Vec<Oid>> {
+    query(
+        "SELECT DISTINCT c.oid
+         FROM cdc_internal.change_table t
+              JOIN pg_class c ON c.oid = t.source JOIN pg_namespace n ON n.oid = c.relnamespace
+         WHERE NOT t.is_source_dropped AND (n.nspname, c.relname) <> (t.source_schema, t.source_name)",
+        &[],
+    )
+}
+
+/// Saves the source's new name, and remembers the old one in case another table takes it.
+pub fn save_name(source: Oid, name: &QualifiedName) -> Result<()> {
+    execute(
+        "WITH former AS (
+             INSERT INTO cdc_internal.former_name (source, schema, name)
+             SELECT source, source_schema, source_name FROM cdc_internal.change_table WHERE source = $1
+             ON CONFLICT DO NOTHING)
+         UPDATE cdc_internal.change_table SET source_schema = $2, source_name = $3 WHERE source = $1",
+        &[&source, &name.schema, &name.name],
+    )
+}
+
+/// The sources whose former name another table has taken since this was last asked.
+pub fn take_displaced() -> Result<Vec<Oid>> {
+    query(
+        "WITH taken AS (
+             UPDATE cdc_internal.former_name f SET is_taken = NOT f.is_taken
+             WHERE f.is_taken <> EXISTS (
+                 SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+                 WHERE n.nspname = f.schema AND c.relname = f.name AND c.relkind IN ('r', 'p') AND c.oid <> f.source)
+             RETURNING source, is_taken)
+         SELECT DISTINCT source FROM taken WHERE is_taken",
+        &[],
+    )
+}
+
+/// The tables and everything below them, without taking locks.
+pub fn trees(tables: &[Oid]) -> Result<Vec<Oid>> {
+    query(
+        "WITH RECURSIVE tree (relation) AS (
+             SELECT oid FROM pg_class WHERE oid = ANY ($1)
+             UNION SELECT c.oid FROM tree JOIN pg_inherits i ON i.inhparent = tree.relation
+                                          JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition)
+         SELECT relation FROM tree",
+        &[&tables],
+    )
+}
+
+pub fn parents(tables: &[Oid]) -> Result<Vec<Oid>> {
+    query("SELECT inhparent FROM pg_inherits WHERE inhrelid = ANY ($1)", &[&tables])
+}
+
+/// The source and its partitions, as they were last saved.
+pub fn members(source: Oid) -> Result<Vec<Oid>> {
+    query("SELECT relation FROM cdc_internal.source_member WHERE source = $1", &[&source])
+}
+
+pub fn change_members(source: Oid, added: &[Oid], removed: &[Oid]) -> Result<()> {
+    execute(
+        "WITH removed AS (DELETE FROM cdc_internal.source_member WHERE source = $1 AND relation = ANY ($3))
+         INSERT INTO cdc_internal.source_member (source, relation) SELECT $1, unnest($2)",
+        &[&source, &added, &removed],
+    )
+}
+
+/// The sources that any of the tables, or a table right above one, belongs to.
+pub fn containing(tables: &[Oid]) -> Result<Vec<Oid>> {
+    query(
+        "SELECT DISTINCT source FROM cdc_internal.source_member
+         WHERE relation = ANY ($1 || ARRAY(SELECT inhparent FROM pg_inherits WHERE inhrelid = ANY ($1)))",
+        &[&tables],
+    )
+}
+
+pub fn all_members() -> Result<Vec<Oid>> {
+    query("SELECT DISTINCT relation FROM cdc_internal.source_member", &[])
+}
+
+record! {
+    /// A table or partition as it is, and what its change tables need it to be.
+    pub struct Footing {
+        pub relation: Oid,
+        pub owner: Oid,
+        /// `pg_class`'s letters.
+        pub kind: String,
+        pub persistence: String,
+        pub identity: String,
+        /// The identity that it had before we made it FULL.
+        pub former_identity: Option<String>,
+        pub former_index: Option<String>,
+        pub has_heirs: bool,
+        /// Our triggers on it, and those of them that do not always fire.
+        pub triggers: Vec<String>,
+        pub idle_triggers: Vec<String>,
+        pub needs_log: bool,
+        pub needs_notes: bool,
+        pub needs_triggers: bool,
+    }
+}
+
+/// `note_columns` are the control columns that need statement notes.
+pub fn footings(tables: &[Oid], note_columns: &[String]) -> Result<Vec<Footing>> {
+    query(
+        "SELECT c.oid AS relation, c.relowner AS owner, c.relkind::text AS kind,
+                c.relpersistence::text AS persistence, c.relreplident::text AS identity,
+                f.identity AS former_identity,
+                (SELECT relname FROM pg_class WHERE oid = f.index) AS former_index,
+                c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_heirs,
+                ours.*, needs.*
+         FROM pg_class c LEFT JOIN cdc_internal.former_identity f ON f.relation = c.oid,
+              LATERAL (
+                  SELECT coalesce(array_agg(tgname), '{}') AS triggers,
+                         coalesce(array_agg(tgname) FILTER (WHERE tgenabled <> 'A'), '{}') AS idle_triggers
+                  FROM pg_trigger WHERE tgrelid = c.oid AND tgfoid = 'cdc_internal.on_trigger'::regproc) ours,
+              LATERAL (
+                  SELECT coalesce(bool_or(NOT s.is_synchronous), false) AS needs_log,
+                         coalesce(bool_or(s.is_synchronous), false) AS needs_triggers,
+                         coalesce(bool_or(NOT s.is_synchronous AND EXISTS (
+                             SELECT FROM cdc_internal.change_column WHERE table_id = t.id AND name = ANY ($2))),
+                             false) AS needs_notes
+                  FROM cdc_internal.source_member m
+                       JOIN cdc_internal.change_table t ON t.source = m.source
+                       JOIN cdc_internal.change_set s ON s.id = t.set_id
+                  WHERE m.relation = c.oid) needs
+         WHERE c.oid = ANY ($1) ORDER BY c.oid",
+        &[&tables, &note_columns],
+    )
+}
+
+/// Saves the table's replica identity, before we change it.
+pub fn save_identity(table: Oid) -> Result<()> {
+    execute(
+        "INSERT INTO cdc_internal.former_identity (relation, identity, index)
+         SELECT oid, relreplident, (SELECT indexrelid FROM pg_index WHERE indrelid = $1 AND indisreplident)
+         FROM pg_class WHERE oid = $1 ON CONFLICT DO NOTHING",
+        &[&table],
+    )
+}
+
+pub fn forget_identities(tables: &[Oid]) -> Result<()> {
+    execute("DELETE FROM cdc_internal.former_identity WHERE relation = ANY ($1)", &[&tables])
+}
+
+/// The columns of the table's primary key, or else of a unique index over columns that are NOT NULL.
+pub fn key_columns(table: Oid) -> Result<Option<Vec<i16>>> {
+    query_optional(
+        "SELECT key FROM pg_index, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1] AS key) k
+         WHERE indrelid = $1 AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+           AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = $1 AND attnum = ANY (key) AND NOT attnotnull)
+         ORDER BY indisprimary DESC, indexrelid LIMIT 1",
+        &[&table],
+    )
+}
+
+/// The tables that the DDL statement now ending has made or changed.
+pub fn touched_tables() -> Result<Vec<Oid>> {
+    query(
+        "SELECT DISTINCT c.oid
+         FROM pg_event_trigger_ddl_commands() e
+              LEFT JOIN pg_trigger g ON e.classid = 'pg_trigger'::regclass AND g.oid = e.objid
+              JOIN pg_class c ON c.oid = CASE e.classid WHEN 'pg_class'::regclass THEN e.objid ELSE g.tgrelid END
+         WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't'",
+        &[],
+    )
+}
+
+/// The table that the DDL statement is about to rewrite, and the server's reasons as bits.
+pub fn rewritten_table() -> Result<(Oid, i32)> {
+    query_one(
+        "SELECT pg_event_trigger_table_rewrite_oid(), pg_event_trigger_table_rewrite_reason()",
+        &[],
+    )
+}
+
+record! {
+    /// A relation that the DDL statement has dropped, or dropped a column or a trigger of.
+    pub struct Dropped {
+        pub relation: Oid,
+        pub is_whole: bool,
+        pub column: Option<String>,
+    }
+}
+
+pub fn dropped() -> Result<Vec<Dropped>> {
+    query(
+        "SELECT objid AS relation, objsubid = 0 AS is_whole,
+                CASE WHEN objsubid > 0 THEN address_names[3] END AS column
+         FROM pg_event_trigger_dropped_objects() WHERE classid = 'pg_class'::regclass AND NOT is_temporary
+         UNION ALL
+         SELECT c.oid, false, NULL
+         FROM pg_event_trigger_dropped_objects() d
+              JOIN pg_namespace n ON n.nspname = d.address_names[1]
+              JOIN pg_class c ON c.relnamespace = n.oid AND c.relname = d.address_names[2]
+         WHERE d.classid = 'pg_trigger'::regclass",
+        &[],
+    )
+}

@@ -1,0 +1,191 @@
+//! Subscriptions, their windows and their views.
+
+use super::{execute, query, query_one, query_optional, query_seeing};
+use crate::pg::spi::{Sees, record};
+use crate::pg::{Oid, Result};
+
+record! {
+    pub struct Subscription {
+        pub handle: i32,
+        pub name: String,
+        pub set_id: i32,
+        pub subscriber: Oid,
+        pub is_active: bool,
+        pub handles_markers: bool,
+        /// The window is the rows with `low < cscn$ <= high`.
+        pub low: i64,
+        pub high: i64,
+        /// The markers up to this `cscn$` no longer stop the window.
+        pub accepted_through: i64,
+    }
+}
+
+pub fn find(name: &str) -> Result<Option<Subscription>> {
+    query_optional("SELECT * FROM cdc_internal.subscription WHERE name = $1", &[&name])
+}
+
+/// Reads the subscription for an update, under the caller's isolation level.
+pub fn lock(handle: i32) -> Result<Option<Subscription>> {
+    let sql = "SELECT * FROM cdc_internal.subscription WHERE handle = $1 FOR NO KEY UPDATE";
+    Ok(query_seeing(Sees::Transaction, sql, &[&handle])?.pop())
+}
+
+pub fn in_set(set: i32) -> Result<Vec<Subscription>> {
+    query("SELECT * FROM cdc_internal.subscription WHERE set_id = $1 ORDER BY handle", &[&set])
+}
+
+/// Returns false if the name is taken.
+pub fn insert(
+    name: &str,
+    set: i32,
+    subscriber: Oid,
+    description: Option<&str>,
+    handles_markers: bool,
+) -> Result<bool> {
+    let added: Option<i32> = query_optional(
+        "INSERT INTO cdc_internal.subscription (name, set_id, subscriber, description, handles_markers)
+         VALUES ($1, $2, $3, $4, $5) ON CONFLICT (name) DO NOTHING RETURNING handle",
+        &[&name, &set, &subscriber, &description, &handles_markers],
+    )?;
+    Ok(added.is_some())
+}
+
+pub fn delete(handle: i32) -> Result<()> {
+    execute("DELETE FROM cdc_internal.subscription WHERE handle = $1", &[&handle])
+}
+
+pub fn activate(handle: i32, start: i64) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.subscription SET is_active = true, low = $2, high = $2 WHERE handle = $1",
+        &[&handle, &start],
+    )
+}
+
+pub fn set_high(handle: i32, high: i64) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.subscription SET high = $2, last_extended = clock_timestamp() WHERE handle = $1",
+        &[&handle, &high],
+    )
+}
+
+pub fn set_low(handle: i32, low: i64) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.subscription SET low = $2, last_purged = clock_timestamp() WHERE handle = $1",
+        &[&handle, &low],
+    )
+}
+
+pub fn accept_through(handle: i32, cscn: i64) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.subscription SET accepted_through = $2 WHERE handle = $1",
+        &[&handle, &cscn],
+    )
+}
+
+/// The window as the calling statement sees it.
+pub fn window(handle: i32) -> Result<Option<(i64, i64)>> {
+    let sql = "SELECT low, high FROM cdc_internal.subscription WHERE handle = $1";
+    Ok(query_seeing(Sees::Statement, sql, &[&handle])?.pop())
+}
+
+/// How far a table has been purged by now, for a statement that may be older.
+pub fn purged_through(table: i32) -> Result<Option<i64>> {
+    let sql = "SELECT purged_through FROM cdc_internal.change_table WHERE id = $1";
+    Ok(query_seeing(Sees::LatestWithinStatement, sql, &[&table])?.pop())
+}
+
+/// The `cscn$` through which all active subscriptions to a table are done. `None` if it has none.
+pub fn released_through(table: i32) -> Result<Option<i64>> {
+    query_one(
+        "SELECT min(s.low) FROM cdc_internal.subscription s JOIN cdc_internal.subscribed_table v USING (handle)
+         WHERE v.table_id = $1 AND s.is_active",
+        &[&table],
+    )
+}
+
+record! {
+    /// One change table in one subscription.
+    #[derive(Clone)]
+    pub struct SubscribedTable {
+        pub id: i32,
+        pub handle: i32,
+        /// `None` once the publisher has dropped it.
+        pub table_id: Option<i32>,
+        /// `None` once someone has dropped it.
+        pub view: Option<Oid>,
+        /// The view's columns in order, control columns included.
+        pub columns: Vec<String>,
+        /// Whether the subscriber asked for all columns.
+        pub has_all_columns: bool,
+    }
+}
+
+pub fn tables(handle: i32) -> Result<Vec<SubscribedTable>> {
+    query(
+        "SELECT * FROM cdc_internal.subscribed_table WHERE handle = $1 ORDER BY table_id",
+        &[&handle],
+    )
+}
+
+pub fn of_table(table: i32) -> Result<Vec<SubscribedTable>> {
+    query(
+        "SELECT * FROM cdc_internal.subscribed_table WHERE table_id = $1 ORDER BY handle",
+        &[&table],
+    )
+}
+
+/// The subscriptions' tables whose views lack a control column that all of their window has.
+pub fn lacking_controls(handle: i32) -> Result<Vec<(i32, Vec<String>)>> {
+    query(
+        "SELECT v.id, array_agg(c.name ORDER BY c.name)
+         FROM cdc_internal.subscription s
+              JOIN cdc_internal.subscribed_table v USING (handle)
+              JOIN cdc_internal.change_column c USING (table_id)
+         WHERE s.handle = $1 AND c.source_number IS NULL AND c.name <> ALL (v.columns) AND c.added_after <= s.low
+         GROUP BY v.id",
+        &[&handle],
+    )
+}
+
+/// Ignores `table.id`.
+pub fn add_table(table: &SubscribedTable) -> Result<()> {
+    execute(
+        "INSERT INTO cdc_internal.subscribed_table (handle, table_id, view, columns, has_all_columns)
+         VALUES ($1, $2, $3, $4, $5)",
+        &[&table.handle, &table.table_id, &table.view, &table.columns, &table.has_all_columns],
+    )
+}
+
+pub fn update_table(table: &SubscribedTable) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.subscribed_table SET view = $2, columns = $3 WHERE id = $1",
+        &[&table.id, &table.view, &table.columns],
+    )
+}
+
+pub fn forget_views(dropped: &[Oid]) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.subscribed_table SET view = NULL WHERE view = ANY ($1)",
+        &[&dropped],
+    )
+}
+
+record! {
+    pub struct Marker {
+        pub cscn: i64,
+        pub operation: String,
+        pub cause: String,
+        pub relation: Oid,
+    }
+}
+
+/// The first `T` or `X` row after `after` in the subscription's tables.
+pub fn next_marker(handle: i32, after: i64) -> Result<Option<Marker>> {
+    query_optional(
+        "SELECT m.*, t.relation
+         FROM cdc_internal.subscribed_table v JOIN cdc_internal.change_table t ON t.id = v.table_id,
+              LATERAL (SELECT * FROM cdc_internal.marker WHERE table_id = t.id AND cscn > $2 ORDER BY cscn LIMIT 1) m
+         WHERE v.handle = $1 ORDER BY m.cscn LIMIT 1",
+        &[&handle, &after],
+    )
+}

@@ -1,0 +1,222 @@
+//! Change tables, their columns, and the markers and DDL recorded for them.
+
+use super::{execute, query, query_one, query_optional};
+use crate::change::Event;
+use crate::pg::lock::Key;
+use crate::pg::spi::record;
+use crate::pg::text::QualifiedName;
+use crate::pg::{Lsn, Oid, Result, Timestamp};
+
+record! {
+    #[derive(Clone)]
+    pub struct ChangeTable {
+        /// Oracle's publication id.
+        pub id: i32,
+        pub set_id: i32,
+        pub is_synchronous: bool,
+        pub cscn_offset: i64,
+        pub relation: Oid,
+        /// `None` once capture has come to the source's being dropped.
+        pub source: Option<Oid>,
+        pub is_source_dropped: bool,
+        pub keeps_old: bool,
+        pub keeps_new: bool,
+        /// Whether it was made for all of the source's columns.
+        pub has_all_columns: bool,
+        /// The numbers of the source's columns that make `row_id$`.
+        pub key_columns: Vec<i16>,
+        /// For its segments, each `name=value`.
+        pub storage_parameters: Vec<String>,
+        /// Log-based capture takes the transactions that commit from here on, but for `created_by`.
+        pub start_position: Lsn,
+        pub created_by: i64,
+        /// No row after this `cscn$` has been purged.
+        pub purged_through: i64,
+    }
+}
+
+impl ChangeTable {
+    /// Held exclusively to purge or redefine the table, and shared to start relying on its rows.
+    pub fn key(&self) -> Key {
+        Key { class: 2, id: self.id as u64 }
+    }
+
+    pub fn announce(&self) {
+        super::announce(self.set_id, self.is_synchronous);
+    }
+
+    /// The source, unless it has been dropped.
+    pub fn live_source(&self) -> Option<Oid> {
+        self.source.filter(|_| !self.is_source_dropped)
+    }
+}
+
+macro_rules! tables_where {
+    ($condition:literal) => {
+        concat!(
+            "SELECT t.*, s.is_synchronous, s.cscn_offset
+             FROM cdc_internal.change_table t JOIN cdc_internal.change_set s ON s.id = t.set_id
+             WHERE ",
+            $condition,
+            " ORDER BY t.id"
+        )
+    };
+}
+
+pub fn exist() -> Result<bool> {
+    query_one("SELECT EXISTS (SELECT FROM cdc_internal.change_table)", &[])
+}
+
+pub fn all() -> Result<Vec<ChangeTable>> {
+    query(tables_where!("true"), &[])
+}
+
+pub fn find(id: i32) -> Result<Option<ChangeTable>> {
+    query_optional(tables_where!("t.id = $1"), &[&id])
+}
+
+pub fn in_set(set: i32) -> Result<Vec<ChangeTable>> {
+    query(tables_where!("t.set_id = $1"), &[&set])
+}
+
+pub fn of_source(source: Oid) -> Result<Vec<ChangeTable>> {
+    query(tables_where!("t.source = $1"), &[&source])
+}
+
+pub fn subscribed_by(handle: i32) -> Result<Vec<ChangeTable>> {
+    query(
+        tables_where!(
+            "t.id IN (SELECT table_id FROM cdc_internal.subscribed_table WHERE handle = $1)"
+        ),
+        &[&handle],
+    )
+}
+
+/// The change tables that are among `relations`, or have a segment there.
+pub fn owning(relations: &[Oid]) -> Result<Vec<ChangeTable>> {
+    query(
+        tables_where!(
+            "t.id IN (SELECT id FROM cdc_internal.change_table WHERE relation = ANY ($1)
+                      UNION ALL SELECT table_id FROM cdc_internal.segment WHERE relation = ANY ($1))"
+        ),
+        &[&relations],
+    )
+}
+
+/// Ignores `table.id`, and returns the one assigned.
+pub fn insert(table: &ChangeTable, source_name: &QualifiedName) -> Result<i32> {
+    table.announce();
+    query_one(
+        "INSERT INTO cdc_internal.change_table
+             (set_id, relation, source, source_schema, source_name, keeps_old, keeps_new, has_all_columns,
+              key_columns, storage_parameters, start_position, created_by)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id",
+        &[
+            &table.set_id,
+            &table.relation,
+            &table.source,
+            &source_name.schema,
+            &source_name.name,
+            &table.keeps_old,
+            &table.keeps_new,
+            &table.has_all_columns,
+            &table.key_columns,
+            &table.storage_parameters,
+            &table.start_position,
+            &table.created_by,
+        ],
+    )
+}
+
+/// Stores the changeable fields of a table that the caller has locked.
+pub fn update(table: &ChangeTable) -> Result<()> {
+    table.announce();
+    execute(
+        "UPDATE cdc_internal.change_table SET has_all_columns = $2, key_columns = $3 WHERE id = $1",
+        &[&table.id, &table.has_all_columns, &table.key_columns],
+    )
+}
+
+pub fn delete(table: &ChangeTable) -> Result<()> {
+    table.announce();
+    execute("DELETE FROM cdc_internal.change_table WHERE id = $1", &[&table.id])
+}
+
+/// From here on the source's OID could be another table's.
+pub fn detach_source(table: &ChangeTable) -> Result<()> {
+    table.announce();
+    execute("UPDATE cdc_internal.change_table SET source = NULL WHERE id = $1", &[&table.id])
+}
+
+pub fn record_purge(table: i32, through: i64) -> Result<()> {
+    execute(
+        "WITH markers AS (DELETE FROM cdc_internal.marker WHERE table_id = $1 AND cscn <= $2)
+         UPDATE cdc_internal.change_table SET purged_through = $2 WHERE id = $1 AND purged_through < $2",
+        &[&table, &through],
+    )
+}
+
+record! {
+    #[derive(Clone)]
+    pub struct ChangeColumn {
+        pub name: String,
+        /// The number of the source's column. `None` for a control column.
+        pub source_number: Option<i16>,
+        /// Rows up to this `cscn$` were captured without the column.
+        pub added_after: i64,
+    }
+}
+
+/// In the table's order.
+pub fn columns(table: i32) -> Result<Vec<ChangeColumn>> {
+    query("SELECT * FROM cdc_internal.change_column WHERE table_id = $1 ORDER BY id", &[&table])
+}
+
+pub fn add_column(table: i32, column: &ChangeColumn) -> Result<()> {
+    execute(
+        "INSERT INTO cdc_internal.change_column (table_id, name, source_number, added_after)
+         VALUES ($1, $2, $3, $4)",
+        &[&table, &column.name, &column.source_number, &column.added_after],
+    )
+}
+
+pub fn remove_column(table: i32, name: &str) -> Result<()> {
+    execute(
+        "WITH views AS (
+             UPDATE cdc_internal.subscribed_table SET columns = array_remove(columns, $2) WHERE table_id = $1)
+         DELETE FROM cdc_internal.change_column WHERE table_id = $1 AND name = $2",
+        &[&table, &name],
+    )
+}
+
+/// Notes a `T` or `X` row, so that a window can stop before it without a search.
+pub fn add_marker(table: i32, cscn: i64, operation: &str, cause: &str) -> Result<()> {
+    execute(
+        "INSERT INTO cdc_internal.marker (table_id, cscn, operation, cause) VALUES ($1, $2, $3, $4)
+         ON CONFLICT DO NOTHING",
+        &[&table, &cscn, &operation, &cause],
+    )
+}
+
+pub fn add_history(
+    table: i32,
+    (cscn, rsid): (i64, i64),
+    time: Timestamp,
+    user: Option<&str>,
+    event: &Event,
+) -> Result<()> {
+    execute(
+        "INSERT INTO cdc_internal.ddl_history (table_id, cscn, rsid, commit_time, username, operation, statement)
+         VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        &[&table, &cscn, &rsid, &time, &user, &(event.operation as i32), &event.statement],
+    )
+}
+
+/// Keeps each table's latest thousand statements.
+pub fn trim_history(table: i32) -> Result<()> {
+    execute(
+        "DELETE FROM cdc_internal.ddl_history WHERE table_id = $1 AND rsid <= (
+             SELECT rsid FROM cdc_internal.ddl_history WHERE table_id = $1 ORDER BY rsid DESC OFFSET 1000 LIMIT 1)",
+        &[&table],
+    )
+}

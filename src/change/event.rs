@@ -1,0 +1,71 @@
+//! Things that happen to a source other than row changes.
+
+use serde::{Deserialize, Serialize};
+
+use crate::pg::Oid;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Event {
+    pub source: Oid,
+    pub operation: Operation,
+    pub statement: String,
+    /// Whether the source's columns changed.
+    pub reshapes: bool,
+    pub contents: Contents,
+}
+
+impl Event {
+    pub fn new(source: Oid, operation: Operation, statement: String, contents: Contents) -> Self {
+        Self { source, operation, statement, reshapes: false, contents }
+    }
+
+    /// Whether a set with `stop_on_ddl` stops here.
+    pub fn is_significant(&self) -> bool {
+        self.reshapes || self.contents != Contents::Unchanged
+    }
+}
+
+/// What happened to the source's rows without any row change to show it.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Contents {
+    Unchanged,
+    Emptied,
+    /// The columns with these numbers got new values.
+    Recomputed(Vec<i16>),
+    PartitionRemoved,
+    Unknown,
+}
+
+/// The values are those of `ddloper$`. Only `DropPartition`'s is known to be Oracle's.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Operation {
+    Alter = 1,
+    Rename = 2,
+    Truncate = 4,
+    Drop = 8,
+    /// Another table took the source's name.
+    Displace = 16,
+    AddPartition = 32,
+    AttachPartition = 64,
+    DetachPartition = 128,
+    TruncatePartition = 256,
+    DropPartition = 512,
+    /// Changes were left out.
+    Skip = 1024,
+}
+
+impl Operation {
+    pub const NAMES: [(Self, &str); 11] = [
+        (Self::Alter, "Alter Table"),
+        (Self::Rename, "Rename Table"),
+        (Self::Truncate, "Truncate Table"),
+        (Self::Drop, "Drop Table"),
+        (Self::Displace, "Replace Table"),
+        (Self::AddPartition, "Add Partition"),
+        (Self::AttachPartition, "Attach Partition"),
+        (Self::DetachPartition, "Detach Partition"),
+        (Self::TruncatePartition, "Truncate Partition"),
+        (Self::DropPartition, "Drop Partition"),
+        (Self::Skip, "Skip Changes"),
+    ];
+}

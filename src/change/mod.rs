@@ -1,0 +1,39 @@
+//! What readers produce and sinks consume: committed transactions, and the changes in them.
+
+mod event;
+mod shape;
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::pg::row::Row;
+use crate::pg::{Lsn, Timestamp};
+
+pub use event::{Contents, Event, Operation};
+pub use shape::{Shape, SourceColumns};
+
+#[derive(Clone, Copy)]
+pub struct Commit {
+    /// Unique to the transaction, and rising in replay order.
+    pub position: Lsn,
+    pub time: Timestamp,
+    pub xid: u64,
+}
+
+pub enum Change<'a> {
+    /// An insert has only `new`, and a delete only `old`. The images are whole.
+    Row { shape: &'a Rc<Shape>, old: Option<Row<'a>>, new: Option<Row<'a>> },
+    /// Applies to the changes that follow it in its transaction.
+    Statement(Statement),
+    /// `shape` is the source's after the event, if the source is still there.
+    Event { event: Event, shape: Option<&'a Rc<Shape>> },
+}
+
+/// What the WAL does not tell about a change.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Statement {
+    pub time: Timestamp,
+    pub user: String,
+    pub context: Option<String>,
+}

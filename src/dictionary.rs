@@ -1,0 +1,30 @@
+//! The functions behind the views in `cdc_dictionary` and `cdc_monitor`.
+
+use crate::pg::call::{Call, export};
+use crate::pg::{Lsn, Result};
+use crate::worker::shared;
+
+export! {
+    cdc_oracle_name = oracle_name,
+    cdc_delivered_position = delivered_position,
+}
+
+/// A plain name in upper case and any other in double quotes, so that either reads back as itself.
+fn oracle_name(call: &Call) -> Result<Option<String>> {
+    Ok(call.get::<String>("name")?.map(|name| {
+        let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
+            && name
+                .chars()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "_$".contains(c));
+        match is_plain {
+            true => name.to_ascii_uppercase(),
+            false => format!("\"{}\"", name.replace('"', "\"\"")),
+        }
+    }))
+}
+
+/// How far a set's worker has got, which between bookmarks is ahead of the catalog.
+fn delivered_position(call: &Call) -> Result<Option<Lsn>> {
+    let (set, slot_id) = (call.get("set_id")?, call.get("slot_id")?);
+    Ok(set.and_then(|set| shared::find_seat(set, slot_id)).map(shared::Seat::delivered))
+}

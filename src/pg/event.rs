@@ -1,0 +1,186 @@
+//! Event triggers, and the statement that fired one.
+
+use std::ffi::c_char;
+
+use pgrx::pg_sys::{self, AlterTableType, Datum, NodeTag, Oid};
+
+use super::error::{Error, Result, SqlState, boundary};
+use super::{Local, ffi, pointers, text, xact};
+
+/// A DDL statement, at the moment of one of its events.
+pub struct Command {
+    /// Such as `ddl_command_end`.
+    pub event: String,
+    /// Such as `ALTER TABLE`.
+    pub tag: String,
+    tree: *mut pg_sys::Node,
+}
+
+impl Command {
+    /// The subcommands of an ALTER TABLE that are of one kind.
+    fn alterations(&self, kind: AlterTableType::Type) -> Vec<&pg_sys::AlterTableCmd> {
+        // SAFETY: the tag is checked, and the tree lives as long as the event.
+        unsafe {
+            if !pgrx::is_a(self.tree, NodeTag::T_AlterTableStmt) {
+                return Vec::new();
+            }
+            let commands = pointers::<pg_sys::AlterTableCmd>(
+                (*self.tree.cast::<pg_sys::AlterTableStmt>()).cmds,
+            );
+            commands
+                .into_iter()
+                .map(|command| &*command)
+                .filter(|command| command.subtype == kind)
+                .collect()
+        }
+    }
+
+    pub fn retypes_columns(&self) -> bool {
+        !self.alterations(AlterTableType::AT_AlterColumnType).is_empty()
+    }
+
+    /// The columns whose values `ALTER COLUMN ... TYPE ... USING` computes anew.
+    pub fn recomputed_columns(&self) -> Vec<String> {
+        let retyped = self.alterations(AlterTableType::AT_AlterColumnType).into_iter();
+        // SAFETY: this kind of subcommand has a name and a column definition.
+        unsafe {
+            retyped
+                .filter(|command| !(*command.def.cast::<pg_sys::ColumnDef>()).raw_default.is_null())
+                .filter_map(|command| text::from_c(command.name))
+                .collect()
+        }
+    }
+
+    /// The partition in `DETACH PARTITION ... CONCURRENTLY`.
+    pub fn concurrently_detached(&self) -> Option<Oid> {
+        let command = *self.alterations(AlterTableType::AT_DetachPartition).first()?;
+        // SAFETY: this kind of subcommand names a partition.
+        unsafe {
+            let detach = &*command.def.cast::<pg_sys::PartitionCmd>();
+            let flags = pg_sys::RVROption::RVR_MISSING_OK;
+            detach.concurrent.then(|| {
+                pg_sys::RangeVarGetRelidExtended(
+                    detach.name,
+                    pg_sys::NoLock as i32,
+                    flags,
+                    None,
+                    std::ptr::null_mut(),
+                )
+            })
+        }
+        .filter(|oid| *oid != Oid::INVALID)
+    }
+}
+
+/// Adapts an event trigger function.
+///
+/// # Safety
+/// `info` is the server's, and the caller owns nothing.
+pub unsafe fn fire(info: pg_sys::FunctionCallInfo, function: fn(&Command) -> Result<()>) -> Datum {
+    // SAFETY: the context is checked to be an event trigger's.
+    unsafe {
+        boundary(|| {
+            if !pgrx::is_a((*info).context, NodeTag::T_EventTriggerData) {
+                return Err(Error::new(
+                    SqlState::ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED,
+                    "this function can be called only by an event trigger",
+                ));
+            }
+            let data = &*(*info).context.cast::<pg_sys::EventTriggerData>();
+            function(&Command {
+                event: text::from_c(data.event).unwrap_or_default(),
+                tag: text::from_c(pg_sys::GetCommandTagName(data.tag)).unwrap_or_default(),
+                tree: data.parsetree,
+            })?;
+            Ok(Datum::null())
+        })
+    }
+}
+
+/// The DDL statements that are running, outermost first, each with its subtransaction.
+static STATEMENTS: Local<Vec<(u32, String)>> = Local::new(Vec::new());
+static NEXT_HOOK: Local<pg_sys::ProcessUtility_hook_type> = Local::new(None);
+
+/// The text of the innermost DDL statement, without the statements sent along with it.
+pub fn statement_text() -> Option<String> {
+    STATEMENTS.with(|statements| statements.last().map(|(_, text)| text.clone())).or_else(|| {
+        // The library was loaded in the middle of the statement, too late for the hook. The
+        // client's statement is the next best thing.
+        // SAFETY: the active portal and its statements are live while it runs.
+        unsafe {
+            let portal = pg_sys::ActivePortal.as_ref()?;
+            text_of(*pointers(portal.stmts).first()?, portal.sourceText)
+        }
+    })
+}
+
+unsafe fn text_of(statement: *mut pg_sys::PlannedStmt, query: *const c_char) -> Option<String> {
+    // SAFETY: the statement's location is within the query; a length of zero means "the rest".
+    unsafe {
+        let query = (!query.is_null()).then(|| std::ffi::CStr::from_ptr(query).to_bytes())?;
+        let rest = query.get((*statement).stmt_location.max(0) as usize..)?;
+        let length = usize::try_from((*statement).stmt_len).ok().filter(|length| *length > 0);
+        Some(text::from_server(rest.get(..length.unwrap_or(rest.len()))?.trim_ascii()))
+    }
+}
+
+pub(super) fn track_statements() {
+    // SAFETY: chains a hook.
+    NEXT_HOOK.replace(unsafe { (&raw mut pg_sys::ProcessUtility_hook).replace(Some(on_utility)) });
+}
+
+/// Forgets the statements that an error ended in `subtransaction` and later ones.
+pub(super) fn forget_statements(subtransaction: u32) {
+    STATEMENTS.with(|statements| statements.retain(|(began_in, _)| *began_in < subtransaction));
+}
+
+/// Every utility statement of the server passes through here, so the frame owns nothing and their
+/// errors go by untouched.
+#[allow(clippy::too_many_arguments)]
+unsafe extern "C-unwind" fn on_utility(
+    statement: *mut pg_sys::PlannedStmt,
+    query: *const c_char,
+    read_only_tree: bool,
+    context: pg_sys::ProcessUtilityContext::Type,
+    parameters: pg_sys::ParamListInfo,
+    environment: *mut pg_sys::QueryEnvironment,
+    destination: *mut pg_sys::DestReceiver,
+    completion: *mut pg_sys::QueryCompletion,
+) {
+    // SAFETY: passes the server's arguments on.
+    unsafe {
+        let is_tracked = context != pg_sys::ProcessUtilityContext::PROCESS_UTILITY_SUBCOMMAND
+            && matches!(
+                (*(*statement).utilityStmt).type_,
+                NodeTag::T_AlterTableStmt
+                    | NodeTag::T_AlterObjectSchemaStmt
+                    | NodeTag::T_CreateStmt
+                    | NodeTag::T_CreateTableAsStmt
+                    | NodeTag::T_DropOwnedStmt
+                    | NodeTag::T_DropStmt
+                    | NodeTag::T_RenameStmt
+                    | NodeTag::T_TruncateStmt
+            );
+        if is_tracked {
+            boundary(|| {
+                let entry = (xact::subtransaction(), text_of(statement, query).unwrap_or_default());
+                STATEMENTS.with(|statements| statements.push(entry));
+                Ok(())
+            });
+        }
+        let next = NEXT_HOOK.get().unwrap_or(ffi::unguarded::standard_ProcessUtility);
+        next(
+            statement,
+            query,
+            read_only_tree,
+            context,
+            parameters,
+            environment,
+            destination,
+            completion,
+        );
+        if is_tracked {
+            STATEMENTS.with(Vec::pop);
+        }
+    }
+}

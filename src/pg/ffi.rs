@@ -1,0 +1,80 @@
+//! Server functions that pgrx does not bind.
+
+#![allow(non_snake_case)]
+
+use std::ffi::{c_char, c_int};
+
+use pgrx::pg_sys::{
+    self, Datum, LOCKMODE, List, LogicalDecodingContext, Oid, XLogReaderState, XLogRecPtr,
+};
+
+/// Declares functions behind pgrx's guard, which turns their errors into unwinding.
+macro_rules! guarded {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        pub unsafe fn $name($($argument: $type),*) $(-> $result)? {
+            unsafe extern "C-unwind" {
+                fn $name($($argument: $type),*) $(-> $result)?;
+            }
+            // SAFETY: the closure owns nothing that a jump out of it would leak.
+            unsafe { pg_sys::ffi::pg_guard_ffi_boundary(|| $name($($argument),*)) }
+        }
+    )*};
+}
+
+guarded! {
+    fn LogicalDecodingProcessRecord(context: *mut LogicalDecodingContext, record: *mut XLogReaderState);
+    fn XLogBeginInsert();
+    fn XLogRegisterData(data: *const c_char, length: u32);
+    fn XLogInsert(resource_manager: u8, info: u8) -> XLogRecPtr;
+    fn datum_image_eq(left: Datum, right: Datum, by_value: bool, length: c_int) -> bool;
+    fn find_all_inheritors(parent: Oid, mode: LOCKMODE, parent_counts: *mut *mut List) -> *mut List;
+    fn get_partition_ancestors(relation: Oid) -> *mut List;
+}
+
+// Before version 17 the function has no `flush`; the C calling convention ignores the extra one.
+guarded! {
+    fn LogLogicalMessage(
+        prefix: *const c_char, message: *const c_char, size: usize, transactional: bool, flush: bool
+    ) -> XLogRecPtr;
+}
+
+unsafe extern "C" {
+    pub fn kill(pid: c_int, signal: c_int) -> c_int;
+    #[cfg_attr(feature = "pg18", link_name = "pqsignal_be")]
+    pub fn pqsignal(signal: c_int, handler: unsafe extern "C-unwind" fn(c_int));
+}
+
+/// Functions without the guard, for frames that own nothing. Their errors keep every field, which
+/// a passage through Rust would not.
+pub mod unguarded {
+    use super::{c_char, c_int, pg_sys};
+
+    unsafe extern "C-unwind" {
+        pub fn ThrowErrorData(error: *mut pg_sys::ErrorData);
+        pub fn die(signal: c_int);
+        pub fn SignalHandlerForConfigReload(signal: c_int);
+        pub fn wal_segment_open(
+            state: *mut pg_sys::XLogReaderState,
+            segment: pg_sys::XLogSegNo,
+            timeline: *mut pg_sys::TimeLineID,
+        );
+        pub fn wal_segment_close(state: *mut pg_sys::XLogReaderState);
+        pub fn read_local_xlog_page(
+            state: *mut pg_sys::XLogReaderState,
+            page: pg_sys::XLogRecPtr,
+            length: c_int,
+            record: pg_sys::XLogRecPtr,
+            buffer: *mut c_char,
+        ) -> c_int;
+        pub fn standard_ProcessUtility(
+            statement: *mut pg_sys::PlannedStmt,
+            query: *const c_char,
+            read_only_tree: bool,
+            context: pg_sys::ProcessUtilityContext::Type,
+            parameters: pg_sys::ParamListInfo,
+            environment: *mut pg_sys::QueryEnvironment,
+            destination: *mut pg_sys::DestReceiver,
+            completion: *mut pg_sys::QueryCompletion,
+        );
+    }
+}

@@ -1,0 +1,95 @@
+//! Heavyweight locks: on relations, and on things of our own. All last until the transaction ends.
+
+use pgrx::pg_sys::{self, Oid};
+
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Mode {
+    AccessShare = pg_sys::AccessShareLock,
+    RowExclusive = pg_sys::RowExclusiveLock,
+    ShareUpdateExclusive = pg_sys::ShareUpdateExclusiveLock,
+    Share = pg_sys::ShareLock,
+    ShareRowExclusive = pg_sys::ShareRowExclusiveLock,
+    Exclusive = pg_sys::ExclusiveLock,
+    AccessExclusive = pg_sys::AccessExclusiveLock,
+}
+
+pub fn relation(relation: Oid, mode: Mode) {
+    // SAFETY: any OID can be locked.
+    unsafe { pg_sys::LockRelationOid(relation, mode as i32) }
+}
+
+pub fn try_relation(relation: Oid, mode: Mode) -> bool {
+    // SAFETY: any OID can be locked.
+    unsafe { pg_sys::ConditionalLockRelationOid(relation, mode as i32) }
+}
+
+/// Gives up a lock early, where nothing was changed under it.
+pub fn release_relation(relation: Oid, mode: Mode) {
+    // SAFETY: the server only warns about a lock that is not held.
+    unsafe { pg_sys::UnlockRelationOid(relation, mode as i32) }
+}
+
+/// Something of our own in the current database. SQL cannot take these locks, which `pg_locks`
+/// shows as `userlock`.
+#[derive(Clone, Copy)]
+pub struct Key {
+    pub class: u16,
+    pub id: u64,
+}
+
+impl Key {
+    fn tag(self) -> pg_sys::LOCKTAG {
+        pg_sys::LOCKTAG {
+            locktag_field1: super::process::database().to_u32(),
+            locktag_field2: (self.id >> 32) as u32,
+            locktag_field3: self.id as u32,
+            locktag_field4: self.class,
+            locktag_type: pg_sys::LockTagType::LOCKTAG_USERLOCK as u8,
+            locktag_lockmethodid: pg_sys::USER_LOCKMETHOD as u8,
+        }
+    }
+
+    pub fn lock(self, mode: Mode) {
+        self.acquire(mode, false);
+    }
+
+    pub fn try_lock(self, mode: Mode) -> bool {
+        self.acquire(mode, true)
+    }
+
+    fn acquire(self, mode: Mode, give_up: bool) -> bool {
+        // SAFETY: the server copies the tag.
+        unsafe {
+            let result = pg_sys::LockAcquire(&self.tag(), mode as i32, false, give_up);
+            pg_sys::AcceptInvalidationMessages();
+            result != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+        }
+    }
+}
+
+/// A lock on a [`Key`] that some transaction has.
+pub struct Held {
+    pub id: u64,
+    pub is_prepared: bool,
+}
+
+pub fn held_in_class(class: u16) -> Vec<Held> {
+    let wanted = Key { class, id: 0 }.tag();
+    // SAFETY: the result is a private copy of the lock table, with `nelements` entries.
+    let locks = unsafe {
+        let data = &*pg_sys::GetLockStatusData();
+        std::slice::from_raw_parts(data.locks, data.nelements as usize)
+    };
+    let identity =
+        |tag: &pg_sys::LOCKTAG| (tag.locktag_type, tag.locktag_field1, tag.locktag_field4);
+    locks
+        .iter()
+        .filter(|lock| identity(&lock.locktag) == identity(&wanted))
+        .map(|lock| Held {
+            id: u64::from(lock.locktag.locktag_field2) << 32
+                | u64::from(lock.locktag.locktag_field3),
+            is_prepared: lock.pid == 0,
+        })
+        .collect()
+}

@@ -1,0 +1,75 @@
+//! The server's settings.
+
+use std::ffi::CStr;
+
+use pgrx::pg_sys;
+
+use super::error::Result;
+use super::text;
+
+/// The value of a setting, or `None` on a server that lacks it.
+pub fn get(name: &CStr) -> Option<String> {
+    // SAFETY: the result is copied at once.
+    unsafe { text::from_c(pg_sys::GetConfigOption(name.as_ptr(), true, false)) }
+}
+
+/// The items of a setting that is a list of names.
+pub fn list(name: &CStr) -> Option<Vec<String>> {
+    let mut value = text::c_string(&get(name)?).into_bytes_with_nul();
+    let mut items = std::ptr::null_mut();
+    // SAFETY: the items point into `value`, and are copied while it lives.
+    unsafe {
+        pg_sys::SplitGUCList(value.as_mut_ptr().cast(), b',' as _, &mut items);
+        super::pointers(items).into_iter().map(|item| text::from_c(item)).collect()
+    }
+}
+
+fn set(name: &CStr, value: &str, action: pg_sys::GucAction::Type) {
+    // SAFETY: the server copies both strings.
+    unsafe {
+        pg_sys::set_config_option(
+            name.as_ptr(),
+            text::c_string(value).as_ptr(),
+            pg_sys::GucContext::PGC_SUSET,
+            pg_sys::GucSource::PGC_S_SESSION,
+            action,
+            true,
+            0,
+            false,
+        );
+    }
+}
+
+/// Sets a value for the rest of a worker's life.
+pub fn set_for_process(name: &CStr, value: &str) {
+    set(name, value, pg_sys::GucAction::GUC_ACTION_SET);
+}
+
+/// Runs `work` with other values. Whatever `work` sets is undone too.
+pub fn with<T>(values: &[(&CStr, &str)], work: impl FnOnce() -> Result<T>) -> Result<T> {
+    // SAFETY: the level is closed below, or by the abort that follows unwinding.
+    let level = unsafe { pg_sys::NewGUCNestLevel() };
+    for (name, value) in values {
+        set(name, value, pg_sys::GucAction::GUC_ACTION_SAVE);
+    }
+    let result = work();
+    // SAFETY: closes the level opened above.
+    unsafe { pg_sys::AtEOXact_GUC(false, level) };
+    result
+}
+
+pub fn reserve_prefix(prefix: &'static CStr) {
+    // SAFETY: the server copies the string.
+    unsafe { pg_sys::MarkGUCPrefixReserved(prefix.as_ptr()) }
+}
+
+pub fn max_worker_processes() -> usize {
+    // SAFETY: reads a setting of the process.
+    unsafe { pg_sys::max_worker_processes as usize }
+}
+
+/// In kilobytes.
+pub fn logical_decoding_work_mem() -> i32 {
+    // SAFETY: reads a setting of the process.
+    unsafe { pg_sys::logical_decoding_work_mem }
+}

@@ -1,0 +1,81 @@
+//! Replication slots, as seen from outside the process that holds one.
+
+use pgrx::pg_sys;
+
+use super::{Lsn, text};
+
+/// The library's name, and so the output plugin's.
+pub(super) const PLUGIN: &std::ffi::CStr = c"pg_cdc";
+
+pub struct Slot {
+    pub name: String,
+    /// Whether its creation is complete.
+    pub is_ready: bool,
+    pub is_active: bool,
+    pub confirmed: Lsn,
+}
+
+fn all() -> &'static [pg_sys::ReplicationSlot] {
+    // SAFETY: where there is a control structure, it has `max_replication_slots` entries.
+    unsafe {
+        match pg_sys::ReplicationSlotCtl.is_null() {
+            true => &[],
+            false => std::slice::from_raw_parts(
+                (*pg_sys::ReplicationSlotCtl).replication_slots.as_ptr(),
+                pg_sys::max_replication_slots as usize,
+            ),
+        }
+    }
+}
+
+/// The slots of the current database that use our plugin. Needs no transaction.
+pub fn ours() -> Vec<Slot> {
+    let database = super::process::database();
+    all()
+        .iter()
+        .filter_map(|slot| {
+            let mutex = (&raw const slot.mutex).cast_mut();
+            // SAFETY: the fields are copied under the slot's spinlock, as the server's view does.
+            let (in_use, pid, data) = unsafe {
+                pg_sys::SpinLockAcquire(mutex);
+                let copy = (slot.in_use, slot.active_pid, slot.data);
+                pg_sys::SpinLockRelease(mutex);
+                copy
+            };
+            let is_ours = in_use
+                && data.database == database
+                && text::from_name(&data.plugin).as_bytes() == PLUGIN.to_bytes();
+            is_ours.then(|| Slot {
+                name: text::from_name(&data.name),
+                is_ready: data.persistency == pg_sys::ReplicationSlotPersistency::RS_PERSISTENT,
+                is_active: pid != 0,
+                confirmed: Lsn(data.confirmed_flush),
+            })
+        })
+        .collect()
+}
+
+pub fn find(name: &str) -> Option<Slot> {
+    ours().into_iter().find(|slot| slot.name == name)
+}
+
+/// How many more slots the server has room for, at this moment.
+pub fn free_count() -> usize {
+    all().iter().filter(|slot| !slot.in_use).count()
+}
+
+/// Fails if the slot is in use.
+pub fn drop(name: &str) {
+    // SAFETY: the caller holds no slot.
+    unsafe { pg_sys::ReplicationSlotDrop(text::c_string(name).as_ptr(), true) }
+}
+
+/// Lets go of this process's slot, if it holds one. An unfinished slot is dropped.
+pub fn release() {
+    // SAFETY: called after any decoder has been dropped.
+    unsafe {
+        if !pg_sys::MyReplicationSlot.is_null() {
+            pg_sys::ReplicationSlotRelease();
+        }
+    }
+}

@@ -1,0 +1,179 @@
+//! Running SQL, with a choice of snapshot and with plans kept for constant statements.
+
+use std::collections::BTreeMap;
+
+use pgrx::pg_sys::{self, Datum, Oid};
+
+use super::datum::{FromSql, ToSql};
+use super::error::{Error, Result};
+use super::{Local, text};
+
+pub type Parameters<'a> = &'a [&'a dyn ToSql];
+
+/// Which data a statement sees.
+#[derive(Clone, Copy)]
+pub enum Sees {
+    /// All that is committed now, at any isolation level, as with the system catalogs.
+    Latest,
+    /// What the caller's next statement would see.
+    Transaction,
+    /// What the calling statement sees. Reads only.
+    Statement,
+    /// Like `Latest`, but reads only, and is allowed inside a parallel query.
+    LatestWithinStatement,
+}
+
+pub enum Sql<'a> {
+    /// Planned once in a session.
+    Constant(&'static str),
+    Built(&'a str),
+}
+
+/// One row of a result.
+pub struct ResultRow {
+    tuple: pg_sys::HeapTuple,
+    columns: pg_sys::TupleDesc,
+}
+
+impl ResultRow {
+    pub fn named<T: FromSql>(&self, name: &str) -> Result<T> {
+        // SAFETY: the descriptor lives as long as the row.
+        self.numbered(unsafe { pg_sys::SPI_fnumber(self.columns, text::c_string(name).as_ptr()) })
+    }
+
+    fn numbered<T: FromSql>(&self, number: i32) -> Result<T> {
+        let mut is_null = false;
+        // SAFETY: the column exists, and its value is read as the type that it has.
+        unsafe {
+            if !(1..=(*self.columns).natts).contains(&number) {
+                return Err(Error::internal("a query lacks an expected column"));
+            }
+            let datum = pg_sys::SPI_getbinval(self.tuple, self.columns, number, &mut is_null);
+            T::from_sql((!is_null).then_some(datum), pg_sys::SPI_gettypeid(self.columns, number))
+        }
+    }
+}
+
+pub trait FromRow: Sized {
+    fn from_row(row: &ResultRow) -> Result<Self>;
+}
+
+impl<T: FromSql> FromRow for T {
+    fn from_row(row: &ResultRow) -> Result<Self> {
+        row.numbered(1)
+    }
+}
+
+impl FromRow for () {
+    fn from_row(_: &ResultRow) -> Result<Self> {
+        Ok(())
+    }
+}
+
+impl<A: FromSql, B: FromSql> FromRow for (A, B) {
+    fn from_row(row: &ResultRow) -> Result<Self> {
+        Ok((row.numbered(1)?, row.numbered(2)?))
+    }
+}
+
+/// Declares a struct whose fields are read from the columns of the same names.
+macro_rules! record {
+    ($(#[$meta:meta])* $vis:vis struct $name:ident {
+        $($(#[$field_meta:meta])* $field_vis:vis $field:ident: $type:ty,)*
+    }) => {
+        $(#[$meta])*
+        $vis struct $name {
+            $($(#[$field_meta])* $field_vis $field: $type,)*
+        }
+
+        impl $crate::pg::spi::FromRow for $name {
+            fn from_row(row: &$crate::pg::spi::ResultRow) -> $crate::pg::Result<Self> {
+                Ok(Self { $($field: row.named(stringify!($field))?,)* })
+            }
+        }
+    };
+}
+pub(crate) use record;
+
+type PlanKey = (&'static str, Vec<u32>);
+
+static PLANS: Local<BTreeMap<PlanKey, pg_sys::SPIPlanPtr>> = Local::new(BTreeMap::new());
+
+/// Runs a statement with the current role and `search_path`.
+pub fn query<T: FromRow>(sees: Sees, sql: Sql, parameters: Parameters) -> Result<Vec<T>> {
+    // SAFETY: the plan and the arrays agree on the parameters; rows are copied before SPI ends.
+    unsafe {
+        pg_sys::SPI_connect();
+        let (mut types, values): (Vec<Oid>, Vec<_>) = parameters.iter().map(|p| p.to_sql()).unzip();
+        let nulls: Vec<u8> = values.iter().map(|v| if v.is_some() { b' ' } else { b'n' }).collect();
+        let mut values: Vec<Datum> = values.iter().map(|v| v.unwrap_or(Datum::null())).collect();
+
+        // Planning may need a snapshot, and there is none at commit or in a worker.
+        let needs_snapshot = !pg_sys::ActiveSnapshotSet();
+        if needs_snapshot {
+            pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
+        }
+        let plan = plan(sql, &mut types);
+        let (snapshot, read_only) = match sees {
+            Sees::Latest => (pg_sys::GetLatestSnapshot(), false),
+            Sees::Transaction => (std::ptr::null_mut(), false),
+            Sees::Statement => (std::ptr::null_mut(), true),
+            // For a relation that has no system cache, this is always a new snapshot.
+            Sees::LatestWithinStatement => {
+                (pg_sys::GetNonHistoricCatalogSnapshot(Oid::INVALID), true)
+            }
+        };
+        let status = pg_sys::SPI_execute_snapshot(
+            plan,
+            values.as_mut_ptr(),
+            nulls.as_ptr().cast(),
+            snapshot,
+            std::ptr::null_mut(),
+            read_only,
+            true,
+            0,
+        );
+        let rows = match pg_sys::SPI_tuptable.as_ref() {
+            _ if status < 0 => Err(Error::internal(format!("SPI failed with status {status}"))),
+            None => Ok(Vec::new()),
+            Some(table) => (0..table.numvals as usize)
+                .map(|i| {
+                    T::from_row(&ResultRow { tuple: *table.vals.add(i), columns: table.tupdesc })
+                })
+                .collect(),
+        };
+        if needs_snapshot {
+            pg_sys::PopActiveSnapshot();
+        }
+        pg_sys::SPI_finish();
+        rows
+    }
+}
+
+/// # Safety
+/// SPI is connected.
+unsafe fn plan(sql: Sql, types: &mut [Oid]) -> pg_sys::SPIPlanPtr {
+    let prepare = |sql: &str, types: &mut [Oid]| {
+        // SAFETY: the call copies the text and the types.
+        unsafe {
+            pg_sys::SPI_prepare(
+                text::c_string(sql).as_ptr(),
+                types.len() as i32,
+                types.as_mut_ptr(),
+            )
+        }
+    };
+    match sql {
+        Sql::Built(sql) => prepare(sql, types),
+        Sql::Constant(sql) => {
+            let key = (sql, types.iter().map(|oid| oid.to_u32()).collect());
+            PLANS.with(|plans| plans.get(&key).copied()).unwrap_or_else(|| {
+                let plan = prepare(sql, types);
+                // SAFETY: the plan has just been made.
+                unsafe { pg_sys::SPI_keepplan(plan) };
+                PLANS.with(|plans| plans.insert(key, plan));
+                plan
+            })
+        }
+    }
+}

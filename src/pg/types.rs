@@ -1,0 +1,85 @@
+//! Data types.
+
+use pgrx::pg_sys::{self, Oid};
+use serde::{Deserialize, Serialize};
+
+use super::error::{self, Result};
+use super::text;
+
+pub use pg_sys::{
+    BPCHAROID, BYTEAOID, INT2OID, INT4OID, INT8OID, JSONBOID, JSONOID, NUMERICOID, TEXTOID,
+    UUIDOID, VARCHAROID, XMLOID,
+};
+
+/// A type with its modifier, such as a length.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Type {
+    pub oid: Oid,
+    pub modifier: i32,
+}
+
+impl Type {
+    pub const fn plain(oid: Oid) -> Self {
+        Self { oid, modifier: -1 }
+    }
+
+    /// Reads a type's name as a statement would. After an error the caller must raise one.
+    pub fn parse(name: &str) -> Result<Self> {
+        error::catch(|| {
+            let mut parsed = Self::plain(Oid::INVALID);
+            let name = text::c_string(name);
+            // SAFETY: a catalog look-up. The last argument's default has it raise its errors.
+            unsafe {
+                pg_sys::parseTypeString(
+                    name.as_ptr(),
+                    &mut parsed.oid,
+                    &mut parsed.modifier,
+                    Default::default(),
+                )
+            };
+            Ok(parsed)
+        })
+    }
+
+    /// The type itself, or what a domain rests on.
+    pub fn base(mut self) -> Self {
+        // SAFETY: a catalog look-up.
+        self.oid = unsafe { pg_sys::getBaseTypeAndTypmod(self.oid, &mut self.modifier) };
+        self
+    }
+
+    /// The letter in `pg_type.typcategory`.
+    pub fn category(self) -> u8 {
+        let (mut category, mut is_preferred) = (0, false);
+        // SAFETY: a catalog look-up.
+        unsafe { pg_sys::get_type_category_preferred(self.oid, &mut category, &mut is_preferred) };
+        category as u8
+    }
+}
+
+/// As SQL that means the same under any `search_path`.
+impl std::fmt::Display for Type {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let is_built_in = self.oid.to_u32() < pg_sys::FirstGenbkiObjectId;
+        let flags = pg_sys::FORMAT_TYPE_TYPEMOD_GIVEN
+            | pg_sys::FORMAT_TYPE_ALLOW_INVALID
+            | if is_built_in { 0 } else { pg_sys::FORMAT_TYPE_FORCE_QUALIFY };
+        // SAFETY: a catalog look-up, which returns a new string.
+        let name = unsafe {
+            text::from_c(pg_sys::format_type_extended(self.oid, self.modifier, flags as u16))
+        };
+        f.write_str(&name.unwrap_or_default())
+    }
+}
+
+/// ` COLLATE name`, or nothing for no collation and for the default one.
+pub fn collate_clause(collation: Oid) -> String {
+    if [Oid::INVALID, pg_sys::DEFAULT_COLLATION_OID].contains(&collation) {
+        return String::new();
+    }
+    // SAFETY: the output function of `regcollation` takes any OID.
+    let name = super::role::run_as(super::role::current(), || unsafe {
+        Ok(super::datum::output(collation.into(), pg_sys::REGCOLLATIONOID))
+    });
+    name.map(|name| format!(" COLLATE {name}")).unwrap_or_default()
+}

@@ -1,0 +1,126 @@
+//! Transactions and snapshots.
+
+use pgrx::pg_sys;
+
+use super::error::{self, Result};
+
+/// A transaction id as the WAL has it.
+pub type Xid = u32;
+
+/// Runs `work` in a transaction of a worker. After an error the worker must [`abort`].
+pub fn run<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    // SAFETY: workers call this outside any transaction.
+    unsafe {
+        let context = pg_sys::CurrentMemoryContext;
+        pg_sys::SetCurrentStatementStartTimestamp();
+        pg_sys::StartTransactionCommand();
+        let value = work()?;
+        pg_sys::CommitTransactionCommand();
+        pg_sys::MemoryContextSwitchTo(context);
+        pg_sys::pgstat_report_stat(false);
+        Ok(value)
+    }
+}
+
+/// Cleans up in a worker after an error, wherever it came from.
+pub fn abort() {
+    // SAFETY: the steps of the server's own error recovery.
+    unsafe {
+        pg_sys::MemoryContextSwitchTo(pg_sys::TopMemoryContext);
+        pg_sys::AbortOutOfAnyTransaction();
+        pg_sys::LWLockReleaseAll();
+    }
+}
+
+/// Runs `work` in a subtransaction, which is rolled back if it fails.
+pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    // SAFETY: the sequence that PL/pgSQL uses for a block with an exception handler.
+    unsafe {
+        let (context, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        pg_sys::MemoryContextSwitchTo(context);
+        let result = error::catch(work);
+        pg_sys::MemoryContextSwitchTo(context);
+        match result {
+            Ok(_) => pg_sys::ReleaseCurrentSubTransaction(),
+            Err(_) => pg_sys::RollbackAndReleaseCurrentSubTransaction(),
+        }
+        pg_sys::MemoryContextSwitchTo(context);
+        pg_sys::CurrentResourceOwner = owner;
+        result
+    }
+}
+
+/// The 64-bit id of the current top-level transaction, which gets one if it has none.
+pub fn top_id() -> u64 {
+    // SAFETY: called inside a transaction.
+    unsafe { pg_sys::GetTopFullTransactionId().value }
+}
+
+/// The id of the current subtransaction, which gets one if it has none.
+pub fn current_id() -> Xid {
+    // SAFETY: called inside a transaction.
+    unsafe { pg_sys::GetCurrentTransactionId().into() }
+}
+
+/// The 64-bit form of an id that was assigned in the past.
+pub fn widen(xid: Xid) -> u64 {
+    // SAFETY: reads shared memory under its lock.
+    let next = unsafe { pg_sys::ReadNextFullTransactionId().value };
+    next - u64::from((next as u32).wrapping_sub(xid))
+}
+
+/// Numbers the subtransactions of one transaction in the order in which they began.
+pub fn subtransaction() -> u32 {
+    // SAFETY: reads a variable of the process.
+    unsafe { pg_sys::GetCurrentSubTransactionId() }
+}
+
+/// Whether the client has begun a transaction, which may then stay open for any time.
+pub fn is_in_block() -> bool {
+    // SAFETY: reads a variable of the process.
+    unsafe { pg_sys::IsTransactionBlock() }
+}
+
+/// Whether all statements of the transaction share one snapshot.
+pub fn keeps_snapshot() -> bool {
+    // SAFETY: reads a variable of the process.
+    unsafe { pg_sys::XactIsoLevel >= pg_sys::XACT_REPEATABLE_READ as i32 }
+}
+
+/// Whether commits return before they are flushed.
+pub fn commits_asynchronously() -> bool {
+    // SAFETY: reads a setting of the process.
+    unsafe { pg_sys::synchronous_commit == pg_sys::SyncCommitLevel::SYNCHRONOUS_COMMIT_OFF as i32 }
+}
+
+/// Catches up with the catalog changes that others have committed.
+pub fn accept_invalidations() {
+    // SAFETY: allowed anywhere inside a transaction.
+    unsafe { pg_sys::AcceptInvalidationMessages() }
+}
+
+/// What was committed at one moment. Must be dropped before its transaction ends.
+pub struct Snapshot(pub(super) pg_sys::Snapshot);
+
+impl Snapshot {
+    pub fn latest() -> Self {
+        // SAFETY: registering makes a copy that stays until it is dropped.
+        Self(unsafe { pg_sys::RegisterSnapshot(pg_sys::GetLatestSnapshot()) })
+    }
+
+    /// Whether the transaction had ended at that moment.
+    pub fn has_ended(&self, xid: Xid) -> bool {
+        // SAFETY: the snapshot is registered.
+        unsafe { !pg_sys::XidInMVCCSnapshot(xid.into(), self.0) }
+    }
+}
+
+impl Drop for Snapshot {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            // SAFETY: registered in `latest`, with the same resource owner.
+            unsafe { pg_sys::UnregisterSnapshot(self.0) }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! The event triggers: they report DDL on sources, and refuse DDL that would blind capture or break
+//! a change table.
+
+use super::footing;
+use super::sources::{self, Hints};
+use crate::catalog::sources::{self as known, Dropped};
+use crate::catalog::tables::{self, ChangeTable};
+use crate::catalog::{self, sets, subscriptions};
+use crate::change::{Contents, Operation};
+use crate::pg::call::Call;
+use crate::pg::event::Command;
+use crate::pg::{Error, Local, Oid, Result, SqlState, relation};
+use crate::store::{self, definition};
+
+/// `AT_REWRITE_DEFAULT_VAL` and `AT_REWRITE_COLUMN_REWRITE`.
+const REWRITES_FOR_DEFAULT: i32 = 2;
+const REWRITES_COLUMN: i32 = 4;
+
+/// The tables that the running ALTER TABLE has rewritten, each with the server's reasons.
+static REWRITTEN: Local<Vec<(Oid, i32)>> = Local::new(Vec::new());
+
+pub fn operation_name(call: &Call) -> Result<Option<String>> {
+    Ok(call.get::<i32>("ddloper")?.map(|code| {
+        let known = Operation::NAMES.iter().find(|(operation, _)| *operation as i32 == code);
+        // The misspelling is Oracle's.
+        known.map_or("Invalid value for DDLOPR$", |(_, name)| name).to_owned()
+    }))
+}
+
+pub fn on_event(command: &Command) -> Result<()> {
+    if store::runs_own_ddl() {
+        return Ok(());
+    }
+    match command.event.as_str() {
+        "ddl_command_start" => on_start(command),
+        _ if !tables::exist()? => Ok(()),
+        "table_rewrite" => {
+            let rewrite = known::rewritten_table()?;
+            REWRITTEN.with(|rewritten| rewritten.push(rewrite));
+            Ok(())
+        }
+        "sql_drop" => on_drop(command),
+        _ => on_end(command),
+    }
+}
+
+fn on_start(command: &Command) -> Result<()> {
+    REWRITTEN.take();
+    if command.tag == "DROP EXTENSION" {
+        // If it is ours, there will be no event afterwards; our slots must go at commit.
+        sets::all()?.iter().filter(|set| set.slot_id.is_some()).for_each(sets::ChangeSet::announce);
+    }
+    // The partition is out as soon as the statement's first transaction commits, and the statement
+    // may never get to its end.
+    if let Some(partition) = command.concurrently_detached() {
+        for source in
+            known::containing(&[partition])?.into_iter().filter(|source| *source != partition)
+        {
+            sources::report(source, Operation::DetachPartition, Contents::PartitionRemoved, false)?;
+        }
+    }
+    Ok(())
+}
+
+fn on_end(command: &Command) -> Result<()> {
+    if command.tag.ends_with("PUBLICATION") {
+        return footing::defend(&known::all_members()?);
+    }
+    let named = known::touched_tables()?;
+    if named.is_empty() && !command.tag.starts_with("ALTER") {
+        return Ok(());
+    }
+    for table in tables::owning(&[named.as_slice(), &known::parents(&named)?].concat())? {
+        if command.retypes_columns() || !definition::is_intact(&table)? {
+            return Err(refuse_alteration(&table));
+        }
+        definition::align_owners(&table)?;
+    }
+
+    let reached = known::trees(&named)?;
+    let renamed = if command.tag.starts_with("ALTER") { known::renamed()? } else { Vec::new() };
+    let mut affected = known::containing(&reached)?;
+    affected.extend(renamed.iter().filter(|source| !affected.contains(source)).collect::<Vec<_>>());
+    let rewritten = REWRITTEN.take();
+    for source in affected {
+        let members = known::members(source)?;
+        let was_rewritten = |reason| {
+            rewritten
+                .iter()
+                .any(|(table, reasons)| reasons & reason != 0 && members.contains(table))
+        };
+        let is_renamed = renamed.contains(&source);
+        if let Some(name) = relation::name_of(source).filter(|_| is_renamed) {
+            known::save_name(source, &name)?;
+        }
+        let hints = Hints {
+            is_named: command.tag == "ALTER TABLE"
+                && named.iter().any(|table| members.contains(table)),
+            is_renamed,
+            recomputed: if was_rewritten(REWRITES_COLUMN) {
+                command.recomputed_columns()
+            } else {
+                Vec::new()
+            },
+            fills_new_columns: was_rewritten(REWRITES_FOR_DEFAULT),
+            has_reported_detach: command.concurrently_detached().is_some(),
+        };
+        sources::review(source, &hints)?;
+    }
+    footing::defend(&[reached, known::parents(&named)?].concat())?;
+    for source in known::take_displaced()? {
+        sources::report(source, Operation::Displace, Contents::Unknown, false)?;
+    }
+    Ok(())
+}
+
+fn refuse_alteration(table: &ChangeTable) -> Error {
+    Error::new(
+        SqlState::ERRCODE_WRONG_OBJECT_TYPE,
+        format!("cannot change the columns or the segments of change table {}", relation::display(table.relation)),
+    )
+    .hint("Use cdc_publish.alter_change_table to change its columns, and cdc_publish.purge_change_table to remove rows.")
+}
+
+fn on_drop(command: &Command) -> Result<()> {
+    let dropped = known::dropped()?;
+    if dropped.is_empty() {
+        return Ok(());
+    }
+    let all: Vec<_> = dropped.iter().map(|object| object.relation).collect();
+    let (gone, damaged): (Vec<_>, Vec<_>) =
+        all.iter().partition(|table| relation::name_of(**table).is_none());
+    subscriptions::forget_views(&gone)?;
+    known::forget_identities(&gone)?;
+
+    for table in tables::owning(&all)? {
+        on_change_table_drop(command, &table, &dropped)?;
+    }
+    for source in known::containing(&all)? {
+        if gone.contains(&source) {
+            sources::report(source, Operation::Drop, Contents::Unknown, false)?;
+            known::remove(source)?;
+        } else if command.tag != "ALTER TABLE" {
+            sources::review(source, &Hints::default())?;
+        }
+    }
+    footing::defend(&damaged)
+}
+
+/// A change table can go along with its schema or its owner, and a column along with its type.
+fn on_change_table_drop(command: &Command, table: &ChangeTable, dropped: &[Dropped]) -> Result<()> {
+    let own = || dropped.iter().filter(|object| object.relation == table.relation);
+    if own().any(|object| object.is_whole) {
+        if command.tag == "DROP TABLE" {
+            return Err(Error::new(
+                SqlState::ERRCODE_WRONG_OBJECT_TYPE,
+                "a change table cannot be dropped with DROP TABLE",
+            )
+            .oracle(31496)
+            .hint("Use cdc_publish.drop_change_table."));
+        }
+        return super::tables::forget(table);
+    }
+    if command.tag != "ALTER TABLE" {
+        table.announce();
+        own()
+            .filter_map(|object| object.column.as_deref())
+            .try_for_each(|column| tables::remove_column(table.id, column))?;
+    }
+    match catalog::segments::are_intact(table.id, table.relation)? {
+        true => Ok(()),
+        false => Err(refuse_alteration(table).oracle(31496)),
+    }
+}

@@ -1,0 +1,31 @@
+//! `cdc_publish`, Oracle's DBMS_CDC_PUBLISH, and the triggers that keep published tables captured.
+
+mod change_sources;
+mod columns;
+mod ddl;
+mod footing;
+mod purges;
+mod sets;
+mod sources;
+mod tables;
+mod triggers;
+
+use crate::pg::call::export;
+
+export! {
+    cdc_alter_or_drop_change_source = change_sources::alter_or_drop,
+    cdc_create_change_set = sets::create,
+    cdc_alter_change_set = sets::alter,
+    cdc_drop_change_set = sets::remove,
+    cdc_create_change_table = tables::create,
+    cdc_alter_change_table = tables::alter,
+    cdc_drop_change_table = tables::remove,
+    cdc_publisher_drop_subscription = sets::drop_subscription,
+    cdc_purge = purges::all,
+    cdc_purge_change_set = purges::set,
+    cdc_purge_change_table = purges::table,
+    cdc_get_ddloper = ddl::operation_name,
+}
+export!(@via crate::pg::trigger::fire, cdc_on_trigger, triggers::on_trigger);
+export!(@via crate::pg::trigger::when, cdc_capture_row, crate::worker::synchronous::capture_row);
+export!(@via crate::pg::event::fire, cdc_on_ddl, ddl::on_event);

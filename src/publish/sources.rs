@@ -1,0 +1,173 @@
+//! Source tables: taking one on, letting it go, and telling what a DDL statement did to one.
+
+use super::footing;
+use crate::catalog::sources::{self, Definition};
+use crate::catalog::tables;
+use crate::change::{Contents, Event, Operation};
+use crate::pg::relation::{self, Relation};
+use crate::pg::text::QualifiedName;
+use crate::pg::{Error, Oid, Result, SqlState, event, role};
+use crate::reader::notes;
+use crate::store::retyping;
+use crate::subscribe::lookup;
+use crate::worker::synchronous;
+
+pub fn is_system_schema(name: &str) -> bool {
+    const OURS: [&str; 5] =
+        ["cdc_internal", "cdc_publish", "cdc_subscribe", "cdc_dictionary", "cdc_monitor"];
+    name.starts_with("pg_") || name == "information_schema" || OURS.contains(&name)
+}
+
+/// Finds a relation that the caller can name, and that is not ours or the server's.
+pub fn find(name: &QualifiedName) -> Result<Oid> {
+    let refuse = |what: &str| {
+        Error::new(
+            SqlState::ERRCODE_WRONG_OBJECT_TYPE,
+            format!("{name} cannot be captured, since it is {what}"),
+        )
+        .oracle(31409)
+        .hint("Capture one of the application's permanent tables.")
+    };
+    if is_system_schema(&name.schema) {
+        return Err(refuse("in a system schema"));
+    }
+    let schema = relation::find_schema(&name.schema).ok_or_else(|| {
+        Error::new(
+            SqlState::ERRCODE_INVALID_SCHEMA_NAME,
+            format!("source schema \"{}\" does not exist", name.schema),
+        )
+        .oracle(31418)
+        .hint("A name is folded to lower case unless it is in double quotes.")
+    })?;
+    lookup::check_may_use(role::current(), schema, &name.schema)?;
+    let source = relation::find(schema, &name.name)
+        .ok_or_else(|| lookup::no_such_source(&name.to_string()))?;
+    match tables::owning(&[source])?.is_empty() {
+        true => Ok(source),
+        false => Err(refuse("a change table")),
+    }
+}
+
+fn definitions(source: Oid) -> Result<Vec<Definition>> {
+    let generations = sources::generations(source)?;
+    let columns = Relation::open(source).map(|source| source.columns()).unwrap_or_default();
+    let define = |column: crate::pg::row::Column| Definition {
+        generation: generations
+            .iter()
+            .find(|(number, _)| *number == column.number)
+            .map(|(_, text)| text.clone()),
+        number: column.number,
+        name: column.name,
+        data_type: column.data_type,
+    };
+    Ok(columns.into_iter().map(define).collect())
+}
+
+/// Records the source's partitions. Returns those that are new, and those that have left.
+fn update_members(source: Oid) -> Result<(Vec<Oid>, Vec<Oid>)> {
+    let (known, actual) = (sources::members(source)?, sources::trees(&[source])?);
+    let only_in = |these: &[Oid], others: &[Oid]| -> Vec<Oid> {
+        let others: rustc_hash::FxHashSet<_> = others.iter().collect();
+        these.iter().filter(|table| !others.contains(table)).copied().collect()
+    };
+    let (added, removed) = (only_in(&actual, &known), only_in(&known, &actual));
+    if !(added.is_empty() && removed.is_empty()) {
+        sources::change_members(source, &added, &removed)?;
+    }
+    Ok((added, removed))
+}
+
+/// Readies a locked source for its change tables, after one has been made or altered.
+pub fn adopt(source: Oid) -> Result<()> {
+    sources::save_definitions(source, &definitions(source)?)?;
+    update_members(source)?;
+    footing::adjust(&sources::members(source)?)
+}
+
+/// Takes off a source what a change table that is gone needed.
+pub fn release(source: Oid) -> Result<()> {
+    let members = sources::members(source)?;
+    if tables::of_source(source)?.is_empty() {
+        sources::remove(source)?;
+    }
+    footing::adjust(&members)
+}
+
+/// Sends an event to the source's change tables, in order with the transaction's changes.
+pub fn report(source: Oid, operation: Operation, contents: Contents, reshapes: bool) -> Result<()> {
+    let statement = event::statement_text().unwrap_or_default();
+    let event = Event { reshapes, ..Event::new(source, operation, statement, contents) };
+    let tables = tables::of_source(source)?;
+    if tables.iter().any(|table| !table.is_synchronous) {
+        notes::log_event(event.clone())?;
+    }
+    if tables.iter().any(|table| table.is_synchronous) {
+        synchronous::capture_event(event)?;
+    }
+    Ok(())
+}
+
+/// What only the statement itself tells about its effect.
+#[derive(Default)]
+pub struct Hints {
+    /// Whether it names the source or one of its partitions.
+    pub is_named: bool,
+    pub is_renamed: bool,
+    /// The columns in an `ALTER COLUMN ... USING`.
+    pub recomputed: Vec<String>,
+    /// Whether it wrote a value of its own into each row of a new column.
+    pub fills_new_columns: bool,
+    /// Whether a partition that has left was reported when the statement began.
+    pub has_reported_detach: bool,
+}
+
+/// Compares a source with what was last seen of it, keeps it ready, and reports the difference.
+pub fn review(source: Oid, hints: &Hints) -> Result<()> {
+    let (added, removed) = update_members(source)?;
+    let (detached, dropped): (Vec<_>, Vec<_>) =
+        removed.iter().partition(|table| relation::name_of(**table).is_some());
+    footing::adjust(&[added.as_slice(), &detached].concat())?;
+    let has_rows = |tables: &[Oid]| {
+        tables.iter().filter_map(|table| Relation::open(*table)).any(|table| table.size() > 0)
+    };
+
+    let (before, after) = (sources::definitions(source)?, definitions(source)?);
+    let reshapes = before != after;
+    if reshapes {
+        sources::save_definitions(source, &after)?;
+    }
+    let mut recomputed = recomputed_columns(&before, &after, hints);
+    if !recomputed.is_empty() && !has_rows(&sources::members(source)?) {
+        recomputed.clear();
+    }
+
+    let (operation, contents) = match () {
+        _ if !dropped.is_empty() => (Operation::DropPartition, Contents::PartitionRemoved),
+        _ if !detached.is_empty() && hints.has_reported_detach => return Ok(()),
+        _ if !detached.is_empty() => (Operation::DetachPartition, Contents::PartitionRemoved),
+        _ if has_rows(&added) => (Operation::AttachPartition, Contents::Unknown),
+        _ if !added.is_empty() => (Operation::AddPartition, Contents::Unchanged),
+        _ if !recomputed.is_empty() => (Operation::Alter, Contents::Recomputed(recomputed)),
+        _ if hints.is_renamed => (Operation::Rename, Contents::Unchanged),
+        _ if hints.is_named || reshapes => (Operation::Alter, Contents::Unchanged),
+        _ => return Ok(()),
+    };
+    report(source, operation, contents, reshapes)
+}
+
+/// The columns whose values in existing rows no change table can work out.
+fn recomputed_columns(before: &[Definition], after: &[Definition], hints: &Hints) -> Vec<i16> {
+    let is_recomputed =
+        |now: &&Definition| match before.iter().find(|then| then.number == now.number) {
+            None => hints.fills_new_columns || now.generation.is_some(),
+            Some(then) => {
+                let is_renaming =
+                    before.iter().zip(after).any(|(a, b)| a.number == b.number && a.name != b.name);
+                hints.recomputed.contains(&now.name)
+                || !retyping::keeps_values(then.data_type, now.data_type)
+                // The expression is compared as text, which a renamed column changes too.
+                || now.generation.is_some() && now.generation != then.generation && !is_renaming
+            }
+        };
+    after.iter().filter(is_recomputed).map(|column| column.number).collect()
+}

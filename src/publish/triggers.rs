@@ -1,0 +1,71 @@
+//! The triggers that capture puts on a source table and on each of its partitions.
+
+use crate::catalog::sources::Footing;
+use crate::pg::Result;
+use crate::pg::trigger::Firing;
+use crate::reader::notes;
+use crate::worker::synchronous;
+
+pub struct Trigger {
+    pub name: &'static str,
+    /// Such as `AFTER INSERT`.
+    pub timing: &'static str,
+    /// Such as `FOR EACH ROW`.
+    pub scope: &'static str,
+    pub is_needed: fn(&Footing) -> bool,
+}
+
+const TRUNCATE: &str = "cdc$truncate";
+
+/// Row triggers go on the partitions themselves, so that the rows arrive unconverted.
+pub const ALL: [Trigger; 6] = [
+    Trigger {
+        name: "cdc$insert",
+        timing: "AFTER INSERT",
+        scope: "FOR EACH ROW WHEN (cdc_internal.capture_row(NEW.tableoid, NULL, NEW.*))",
+        is_needed: captures_rows,
+    },
+    Trigger {
+        name: "cdc$update",
+        timing: "AFTER UPDATE",
+        scope: "FOR EACH ROW WHEN (cdc_internal.capture_row(NEW.tableoid, OLD.*, NEW.*))",
+        is_needed: captures_rows,
+    },
+    Trigger {
+        name: "cdc$delete",
+        timing: "AFTER DELETE",
+        scope: "FOR EACH ROW WHEN (cdc_internal.capture_row(OLD.tableoid, OLD.*, NULL))",
+        is_needed: captures_rows,
+    },
+    // As an AFTER trigger it could follow a user's, and hide the rows that theirs inserts.
+    Trigger {
+        name: TRUNCATE,
+        timing: "BEFORE TRUNCATE",
+        scope: "FOR EACH STATEMENT",
+        is_needed: |table| table.needs_triggers,
+    },
+    // A statement trigger would miss rows that come through a parent, or from a subscription.
+    Trigger {
+        name: "cdc$statement",
+        timing: "BEFORE INSERT OR UPDATE OR DELETE",
+        scope: "FOR EACH ROW",
+        is_needed: |table| table.needs_notes && table.kind == "r",
+    },
+    Trigger {
+        name: "cdc$statement_truncate",
+        timing: "BEFORE TRUNCATE",
+        scope: "FOR EACH STATEMENT",
+        is_needed: |table| table.needs_notes,
+    },
+];
+
+fn captures_rows(table: &Footing) -> bool {
+    table.needs_triggers && table.kind == "r"
+}
+
+pub fn on_trigger(firing: &Firing) -> Result<()> {
+    match firing.trigger.as_str() {
+        TRUNCATE => synchronous::capture_truncation(&firing.table),
+        _ => notes::log_statement(),
+    }
+}

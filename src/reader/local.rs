@@ -1,0 +1,130 @@
+//! The reader of this server's WAL.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::notes::{Message, Note};
+use super::{Spool, shapes};
+use crate::change::{Commit, Contents, Event, Operation, Shape};
+use crate::pg::decoding::{Author, Committed, Consumer, Images};
+use crate::pg::relation::Relation;
+use crate::pg::tape::Lifetime;
+use crate::pg::xact::{self, Xid};
+use crate::pg::{Oid, Result};
+
+/// Decoding pauses for the writer when this many bytes of transactions are waiting.
+const BATCH_BYTES: usize = 16 * 1024 * 1024;
+
+pub struct Transaction {
+    pub commit: Commit,
+    pub changes: Spool,
+}
+
+#[derive(Default)]
+pub struct LocalReader {
+    sources: FxHashSet<Oid>,
+    open: FxHashMap<Xid, Spool>,
+    /// In commit order.
+    committed: VecDeque<Transaction>,
+    committed_bytes: usize,
+}
+
+impl LocalReader {
+    pub fn set_sources(&mut self, sources: impl Iterator<Item = Oid>) {
+        self.sources = sources.collect();
+        shapes::forget(None);
+    }
+
+    pub fn committed(&mut self) -> &mut [Transaction] {
+        self.committed.make_contiguous()
+    }
+
+    /// Forgets the first `count` committed transactions.
+    pub fn release(&mut self, count: usize) {
+        self.committed.drain(..count);
+        self.committed_bytes = self.committed.iter().map(|waiting| waiting.changes.size()).sum();
+    }
+
+    fn shape(&self, table: &Relation) -> Result<Option<Rc<Shape>>> {
+        shapes::of(table, |candidate| Ok(self.sources.contains(&candidate)))
+    }
+
+    fn spool(&mut self, top: Xid) -> &mut Spool {
+        self.open.entry(top).or_insert_with(|| Spool::new(Lifetime::Process))
+    }
+}
+
+impl Consumer for LocalReader {
+    fn row(&mut self, by: Author, table: &Relation, images: Option<Images>) -> Result<()> {
+        let Some(shape) = self.shape(table)? else { return Ok(()) };
+        let spool = self.spool(by.top);
+        if let Some(images) = images {
+            return spool.push_row(by.sub, &shape, &images);
+        }
+        // Only DDL that ran with event triggers off can have let this happen.
+        for source in shape.sources.iter().map(|columns| columns.source) {
+            if !spool
+                .events()
+                .any(|event| event.source == source && event.operation == Operation::Skip)
+            {
+                let cause = "rows were changed without REPLICA IDENTITY FULL".to_owned();
+                let event = Event::new(source, Operation::Skip, cause, Contents::Unknown);
+                spool.push_note(by.sub, Note::Event(event), None)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn truncate(&mut self, by: Author, tables: &[Relation]) -> Result<()> {
+        let truncated: FxHashSet<Oid> = tables.iter().map(Relation::oid).collect();
+        let mut reported = FxHashSet::default();
+        for table in tables {
+            for source in table.lineage() {
+                if self.sources.contains(&source) && reported.insert(source) {
+                    let partition = (!truncated.contains(&source)).then(|| table.oid());
+                    self.spool(by.top).push_truncation(by.sub, source, partition)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn message(&mut self, top: Xid, content: &[u8]) -> Result<()> {
+        let Message { subtransaction, note } = serde_json::from_slice(content)?;
+        let shape = match &note {
+            Note::Event(event) if !self.sources.contains(&event.source) => return Ok(()),
+            Note::Event(event) if event.reshapes => match Relation::open(event.source) {
+                Some(source) => self.shape(&source)?,
+                None => None,
+            },
+            _ => None,
+        };
+        self.spool(top).push_note(subtransaction, note, shape.as_ref())
+    }
+
+    fn pause(&mut self, top: Xid) -> Result<()> {
+        self.open.get_mut(&top).map_or(Ok(()), Spool::rest)
+    }
+
+    fn commit(&mut self, Committed { xid, lsn, time, survivors }: Committed) {
+        let Some(mut changes) = self.open.remove(&xid).filter(|changes| changes.count() > 0) else {
+            return;
+        };
+        if let Some(survivors) = survivors {
+            changes.keep_only(survivors);
+        }
+        self.committed_bytes += changes.size();
+        let commit = Commit { position: lsn, time, xid: xact::widen(xid) };
+        self.committed.push_back(Transaction { commit, changes });
+    }
+
+    fn abort(&mut self, top: Xid) {
+        self.open.remove(&top);
+    }
+
+    fn is_full(&self) -> bool {
+        self.committed_bytes >= BATCH_BYTES
+    }
+}

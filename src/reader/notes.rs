@@ -1,0 +1,67 @@
+//! What the WAL lacks, added to it by the backend that makes a change: who, when, and DDL.
+
+use serde::{Deserialize, Serialize};
+
+use crate::change::{Event, Statement};
+use crate::pg::xact::{self, Xid};
+use crate::pg::{Local, Oid, Result, Timestamp, role, wal};
+use crate::settings;
+
+#[derive(Serialize, Deserialize)]
+pub enum Note {
+    Statement(Statement),
+    Event(Event),
+}
+
+/// A note in the WAL. The server does not tell a plugin which subtransaction a message is from.
+#[derive(Serialize, Deserialize)]
+pub struct Message {
+    pub subtransaction: Xid,
+    pub note: Note,
+}
+
+/// Tells when a stream of changes needs a new statement note.
+#[derive(Default)]
+pub struct StatementTracker {
+    last: Option<(Timestamp, Oid, Option<String>)>,
+}
+
+impl StatementTracker {
+    pub const NEW: Self = Self { last: None };
+
+    pub fn next_note(&mut self) -> Option<Note> {
+        let current = Some((Timestamp::of_statement(), role::session(), settings::context()));
+        if self.last == current {
+            return None;
+        }
+        self.last.clone_from(&current);
+        current.map(|(time, user, context)| {
+            Note::Statement(Statement { time, user: role::name(user), context })
+        })
+    }
+}
+
+static LOGGED: Local<StatementTracker> = Local::new(StatementTracker::NEW);
+
+fn log(note: Note) -> Result<()> {
+    wal::emit_message(&serde_json::to_vec(&Message { subtransaction: xact::current_id(), note })?);
+    Ok(())
+}
+
+/// Called before a change is logged.
+pub fn log_statement() -> Result<()> {
+    let mut tracker = LOGGED.take();
+    tracker.next_note().map_or(Ok(()), log)?;
+    LOGGED.replace(tracker);
+    Ok(())
+}
+
+pub fn log_event(event: Event) -> Result<()> {
+    log_statement()?;
+    log(Note::Event(event))
+}
+
+/// Called when the last note may no longer count: at a transaction's end or a rollback.
+pub fn reset() {
+    LOGGED.take();
+}

@@ -1,0 +1,123 @@
+//! The changes of one transaction, kept until it ends.
+
+use std::rc::Rc;
+
+use super::notes::Note;
+use crate::change::{Change, Contents, Event, Operation, Shape};
+use crate::pg::decoding::Images;
+use crate::pg::tape::{self, Entry, Lifetime, Player, Tape};
+use crate::pg::xact::Xid;
+use crate::pg::{Oid, Result, relation};
+
+/// Each change is tagged with its subtransaction.
+pub struct Spool {
+    tape: Tape<Shape>,
+    /// Sorted. Where it is set, only changes with these tags count.
+    survivors: Option<Vec<Xid>>,
+    /// Copies of the events on the tape.
+    events: Vec<(Xid, Event)>,
+    count: u64,
+}
+
+/// A place that a spool can go back to.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    tape: tape::Mark,
+    events: usize,
+    count: u64,
+}
+
+impl Spool {
+    pub fn new(lifetime: Lifetime) -> Self {
+        Self { tape: Tape::new(lifetime), survivors: None, events: Vec::new(), count: 0 }
+    }
+
+    pub fn push_row(&mut self, tag: Xid, shape: &Rc<Shape>, images: &Images) -> Result<()> {
+        self.count += 1;
+        self.tape.push_rows(tag, shape, images)
+    }
+
+    pub fn push_note(&mut self, tag: Xid, note: Note, shape: Option<&Rc<Shape>>) -> Result<()> {
+        self.tape.push_note(tag, shape, &serde_json::to_vec(&note)?)?;
+        if let Note::Event(event) = note {
+            self.count += 1;
+            self.events.push((tag, event));
+        }
+        Ok(())
+    }
+
+    /// Records that `source` was emptied, or with `partition` only that part of it.
+    pub fn push_truncation(&mut self, tag: Xid, source: Oid, partition: Option<Oid>) -> Result<()> {
+        let statement = format!("TRUNCATE {}", relation::display(partition.unwrap_or(source)));
+        let (operation, contents) = match partition {
+            None => (Operation::Truncate, Contents::Emptied),
+            Some(_) => (Operation::TruncatePartition, Contents::PartitionRemoved),
+        };
+        self.push_note(tag, Note::Event(Event::new(source, operation, statement, contents)), None)
+    }
+
+    /// How many rows and events there are, at most.
+    pub fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// In bytes.
+    pub fn size(&self) -> usize {
+        self.tape.size()
+    }
+
+    /// The captured tables that the changes concern, perhaps with repeats.
+    pub fn sources(&self) -> impl Iterator<Item = Oid> {
+        let of_rows = self.tape.shapes().iter().flat_map(|shape| &shape.sources);
+        of_rows.map(|columns| columns.source).chain(self.events().map(|event| event.source))
+    }
+
+    pub fn events(&self) -> impl Iterator<Item = &Event> {
+        let kept = self.events.iter().filter(|(tag, _)| survives(self.survivors.as_deref(), *tag));
+        kept.map(|(_, event)| event)
+    }
+
+    pub fn rest(&mut self) -> Result<()> {
+        self.tape.rest()
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark { tape: self.tape.mark(), events: self.events.len(), count: self.count }
+    }
+
+    pub fn rewind(&mut self, mark: Mark) {
+        self.tape.rewind(mark.tape);
+        self.events.truncate(mark.events);
+        self.count = mark.count;
+    }
+
+    pub fn keep_only(&mut self, mut survivors: Vec<Xid>) {
+        survivors.sort_unstable();
+        self.survivors = Some(survivors);
+    }
+
+    pub fn replay(
+        &mut self,
+        player: &mut Player,
+        mut visit: impl FnMut(Change) -> Result<()>,
+    ) -> Result<()> {
+        let survivors = self.survivors.as_deref();
+        self.tape.play(
+            player,
+            |tag| survives(survivors, tag),
+            |entry| {
+                visit(match entry {
+                    Entry::Rows { shape, old, new } => Change::Row { shape, old, new },
+                    Entry::Note { shape, content } => match serde_json::from_slice(content)? {
+                        Note::Statement(statement) => Change::Statement(statement),
+                        Note::Event(event) => Change::Event { event, shape },
+                    },
+                })
+            },
+        )
+    }
+}
+
+fn survives(survivors: Option<&[Xid]>, tag: Xid) -> bool {
+    survivors.is_none_or(|survivors| survivors.binary_search(&tag).is_ok())
+}

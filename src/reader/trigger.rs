@@ -1,0 +1,89 @@
+//! The synchronous reader: what triggers report in a backend, kept until its transaction ends.
+
+use std::rc::Rc;
+
+use super::notes::{Note, StatementTracker};
+use super::spool::{Mark, Spool};
+use crate::change::{Event, Shape};
+use crate::pg::decoding::Images;
+use crate::pg::tape::Lifetime;
+use crate::pg::{Local, Oid, Result, xact};
+
+struct Pending {
+    spool: Spool,
+    /// Where each subtransaction that wrote began, in rising order.
+    savepoints: Vec<(u32, Mark)>,
+    statements: StatementTracker,
+    /// The sources that have been emptied, and have had no change since.
+    empty: Vec<Oid>,
+}
+
+static PENDING: Local<Option<Pending>> = Local::new(None);
+
+/// A rollback removes changes from the spool, so they need no tag.
+const UNTAGGED: u32 = 0;
+
+fn record(with_statement: bool, push: impl FnOnce(&mut Pending) -> Result<()>) -> Result<()> {
+    PENDING.with(|pending| {
+        let pending = pending.get_or_insert_with(|| Pending {
+            spool: Spool::new(Lifetime::Transaction),
+            savepoints: Vec::new(),
+            statements: StatementTracker::NEW,
+            empty: Vec::new(),
+        });
+        let subtransaction = xact::subtransaction();
+        if pending.savepoints.last().is_none_or(|(last, _)| *last < subtransaction) {
+            pending.savepoints.push((subtransaction, pending.spool.mark()));
+        }
+        if with_statement && let Some(note) = pending.statements.next_note() {
+            pending.spool.push_note(UNTAGGED, note, None)?;
+        }
+        push(pending)
+    })
+}
+
+pub fn record_row(shape: &Rc<Shape>, images: &Images, with_statement: bool) -> Result<()> {
+    record(with_statement, |pending| {
+        pending.empty.clear();
+        pending.spool.push_row(UNTAGGED, shape, images)
+    })
+}
+
+/// Records that `table`, which is `source` or a partition of it, has been emptied.
+pub fn record_truncation(source: Oid, table: Oid) -> Result<()> {
+    record(true, |pending| {
+        if table == source {
+            pending.empty.push(source);
+        } else if pending.empty.contains(&source) {
+            // The triggers of a table's partitions fire after its own.
+            return Ok(());
+        }
+        pending.spool.push_truncation(UNTAGGED, source, (table != source).then_some(table))
+    })
+}
+
+pub fn record_event(event: Event, shape: Option<&Rc<Shape>>) -> Result<()> {
+    record(true, |pending| {
+        pending.empty.clear();
+        pending.spool.push_note(UNTAGGED, Note::Event(event), shape)
+    })
+}
+
+/// Forgets what `subtransaction` and later ones recorded.
+pub fn roll_back_to(subtransaction: u32) {
+    PENDING.with(|pending| {
+        let Some(pending) = pending else { return };
+        let first = pending.savepoints.partition_point(|(began, _)| *began < subtransaction);
+        if let Some((_, mark)) = pending.savepoints.get(first) {
+            pending.spool.rewind(*mark);
+            pending.savepoints.truncate(first);
+            pending.statements = StatementTracker::NEW;
+            pending.empty.clear();
+        }
+    });
+}
+
+/// Hands over what the transaction has recorded so far.
+pub fn take() -> Option<Spool> {
+    PENDING.take().map(|pending| pending.spool)
+}

@@ -1,0 +1,76 @@
+//! The `pg_cdc.*` settings.
+
+use std::ffi::CString;
+use std::time::Duration;
+
+use pgrx::{GucContext, GucFlags, GucRegistry, GucSetting};
+
+use crate::pg::{self, Result};
+
+static SEGMENT_SIZE: GucSetting<i32> = GucSetting::<i32>::new(128 * 1024);
+static PURGE_INTERVAL: GucSetting<i32> = GucSetting::<i32>::new(3600);
+static LOCK_TIMEOUT: GucSetting<i32> = GucSetting::<i32>::new(5000);
+static CONTEXT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
+
+pub fn define() {
+    GucRegistry::define_int_guc(
+        c"pg_cdc.segment_size",
+        c"Size at which a change table starts a new segment.",
+        c"Purge drops whole segments, and deletes the rows of at most one.",
+        &SEGMENT_SIZE,
+        64,
+        i32::MAX,
+        GucContext::Sighup,
+        GucFlags::UNIT_KB,
+    );
+    GucRegistry::define_int_guc(
+        c"pg_cdc.purge_interval",
+        c"Time between automatic purges.",
+        c"",
+        &PURGE_INTERVAL,
+        1,
+        i32::MAX,
+        GucContext::Sighup,
+        GucFlags::UNIT_S,
+    );
+    GucRegistry::define_int_guc(
+        c"pg_cdc.lock_timeout",
+        c"Longest wait for a lock that others would queue behind.",
+        c"Applies where lock_timeout is not set. Zero waits for ever.",
+        &LOCK_TIMEOUT,
+        0,
+        i32::MAX,
+        GucContext::Userset,
+        GucFlags::UNIT_MS,
+    );
+    GucRegistry::define_string_guc(
+        c"pg_cdc.context",
+        c"Text recorded with this session's changes, in the column context$.",
+        c"Names the end user or the request behind a connection pool.",
+        &CONTEXT,
+        GucContext::Userset,
+        GucFlags::default(),
+    );
+    pg::setting::reserve_prefix(c"pg_cdc");
+}
+
+/// In bytes.
+pub fn segment_size() -> u64 {
+    SEGMENT_SIZE.get() as u64 * 1024
+}
+
+pub fn purge_interval() -> Duration {
+    Duration::from_secs(PURGE_INTERVAL.get() as u64)
+}
+
+pub fn context() -> Option<String> {
+    pg::setting::get(c"pg_cdc.context").filter(|context| !context.is_empty())
+}
+
+/// Runs `work` with a bound on its lock waits.
+pub fn with_lock_timeout<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    match pg::setting::get(c"lock_timeout").as_deref() {
+        Some("0") => pg::setting::with(&[(c"lock_timeout", &LOCK_TIMEOUT.get().to_string())], work),
+        _ => work(),
+    }
+}

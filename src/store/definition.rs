@@ -1,0 +1,140 @@
+//! Creating change tables, changing their columns, and dropping them.
+
+use super::layout::Control;
+use super::{owner_of, run_ddl, segments, views};
+use crate::catalog::tables::{self, ChangeColumn, ChangeTable};
+use crate::catalog::{self, subscriptions};
+use crate::pg::lock::Mode;
+use crate::pg::row::Column;
+use crate::pg::text::{QualifiedName, quote_identifier};
+use crate::pg::{Error, Oid, Result, relation, role, types};
+
+/// Small, since a window's query reads whole ranges.
+const BLOCKS_PER_RANGE: u32 = 16;
+
+/// A column to give a change table.
+pub enum NewColumn {
+    Control(Control),
+    Data(Column),
+}
+
+impl NewColumn {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Control(control) => control.name(),
+            Self::Data(column) => &column.name,
+        }
+    }
+
+    fn sql(&self) -> String {
+        let name = quote_identifier(self.name());
+        match self {
+            Self::Control(control) => format!("{name} {}", control.sql_type()),
+            Self::Data(column) => {
+                format!("{name} {}{}", column.data_type, types::collate_clause(column.collation))
+            }
+        }
+    }
+
+    fn record(&self, table: i32, added_after: i64) -> Result<()> {
+        let source_number = match self {
+            Self::Control(_) => None,
+            Self::Data(column) => Some(column.number),
+        };
+        tables::add_column(
+            table,
+            &ChangeColumn { name: self.name().to_owned(), source_number, added_after },
+        )
+    }
+}
+
+/// Creates the table as the current role, and fills in its `relation` and `id`.
+pub fn create(
+    table: &mut ChangeTable,
+    name: &QualifiedName,
+    source_name: &QualifiedName,
+    columns: &[NewColumn],
+    tablespace: Option<&str>,
+) -> Result<()> {
+    let list: Vec<_> = columns.iter().map(NewColumn::sql).collect();
+    let tablespace =
+        tablespace.map(|name| format!("TABLESPACE {}", quote_identifier(name))).unwrap_or_default();
+    let owner = role::current();
+    run_ddl(
+        owner,
+        &format!(
+            r#"CREATE TABLE {name} ({}) PARTITION BY RANGE ("cscn$") {tablespace}"#,
+            list.join(", ")
+        ),
+    )?;
+    // Rows arrive in this order, so a block-range index finds a window and costs next to nothing.
+    run_ddl(
+        owner,
+        &format!(
+            r#"CREATE INDEX ON {name} USING brin ("cscn$") WITH (pages_per_range = {BLOCKS_PER_RANGE}) {tablespace}"#
+        ),
+    )?;
+    table.relation =
+        relation::find_qualified(name).ok_or_else(|| Error::internal("a new table is missing"))?;
+    table.id = tables::insert(table, source_name)?;
+    columns.iter().try_for_each(|column| column.record(table.id, 0))?;
+    segments::add(table, 1, 0)
+}
+
+/// Locks out the table's readers and writers.
+pub fn lock(table: &ChangeTable) -> Result<()> {
+    crate::settings::with_lock_timeout(|| {
+        relation::lock_tree(table.relation, Mode::AccessExclusive)
+    })
+}
+
+fn alter(table: &ChangeTable, actions: impl Iterator<Item = String>) -> Result<()> {
+    table.announce();
+    let actions = actions.collect::<Vec<_>>().join(", ");
+    run_ddl(
+        owner_of(table.relation)?,
+        &format!("ALTER TABLE {} {actions}", relation::display(table.relation)),
+    )
+}
+
+/// A new subscription to one of these columns starts after `added_after`.
+pub fn add_columns(table: &ChangeTable, columns: &[NewColumn], added_after: i64) -> Result<()> {
+    alter(table, columns.iter().map(|column| format!("ADD {}", column.sql())))?;
+    columns.iter().try_for_each(|column| column.record(table.id, added_after))
+}
+
+pub fn drop_columns(table: &ChangeTable, names: &[String]) -> Result<()> {
+    views::rebuild_around(table, names, || {
+        alter(table, names.iter().map(|name| format!("DROP {}", quote_identifier(name))))?;
+        names.iter().try_for_each(|name| tables::remove_column(table.id, name))
+    })
+}
+
+/// Drops the table with its subscriber views. The catalog is the caller's to change.
+pub fn remove(table: &ChangeTable) -> Result<()> {
+    let subscribed = subscriptions::of_table(table.id)?;
+    subscribed.iter().try_for_each(views::remove)?;
+    subscriptions::forget_views(
+        &subscribed.iter().filter_map(|table| table.view).collect::<Vec<_>>(),
+    )?;
+    run_ddl(owner_of(table.relation)?, &format!("DROP TABLE {}", relation::display(table.relation)))
+}
+
+/// Whether the table's columns and partitions are still the ones that the catalog lists.
+pub fn is_intact(table: &ChangeTable) -> Result<bool> {
+    let actual = super::open(table.relation)?.columns();
+    let listed = tables::columns(table.id)?;
+    Ok(actual.iter().map(|column| &column.name).eq(listed.iter().map(|column| &column.name))
+        && catalog::segments::are_intact(table.id, table.relation)?)
+}
+
+/// Gives the segments their table's owner, which ALTER TABLE does not.
+pub fn align_owners(table: &ChangeTable) -> Result<()> {
+    let owner: Oid = owner_of(table.relation)?;
+    for segment in catalog::segments::of(table.id)? {
+        if owner_of(segment.relation)? != owner {
+            relation::set_owner(segment.relation, owner);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,206 @@
+//! One change table, open for writing.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::layout::{Control, POSITION_COLUMN};
+use super::positions::Clock;
+use super::route::{Maps, Route, Step};
+use super::target::Target;
+use crate::catalog::tables;
+use crate::change::{Commit, Contents, Event, Operation, Shape, SourceColumns};
+use crate::pg::inserter::Inserter;
+use crate::pg::memory::Arena;
+use crate::pg::row::Row;
+use crate::pg::value::{Bytes, Value};
+use crate::pg::{Error, Result, Timestamp};
+
+/// The control values that come from the transaction and the statement.
+pub struct Stamp {
+    pub commit: Commit,
+    pub rsid: i64,
+    pub statement: Option<Author>,
+}
+
+pub struct Author {
+    pub time: Timestamp,
+    pub name: String,
+    pub user: Bytes,
+    pub context: Option<Bytes>,
+}
+
+/// What is particular to one change row.
+pub struct Line<'a> {
+    pub operation: &'a Bytes,
+    pub row: Option<Row<'a>>,
+    pub maps: &'a Maps,
+    pub ddl: Option<(Operation, &'a Bytes)>,
+}
+
+pub struct Output {
+    pub target: Rc<Target>,
+    inserter: Inserter,
+    /// Each entry holds its shape, so that no other can get the same address.
+    routes: FxHashMap<*const Shape, (Rc<Shape>, Rc<Route>)>,
+    /// Why a synchronous table cannot have this transaction's changes. A log-based set would stop
+    /// and lose nothing, but here the application must go on, so the table gets an `X` row.
+    obstacle: Option<Error>,
+    has_reported_obstacle: bool,
+}
+
+impl Output {
+    pub fn open(target: Rc<Target>) -> Result<Self> {
+        let inserter = Inserter::open(super::open(target.tail)?, POSITION_COLUMN)?;
+        let routes = FxHashMap::default();
+        let mut output =
+            Self { target, inserter, routes, obstacle: None, has_reported_obstacle: false };
+        output.tolerate(output.target.check_rights())?;
+        Ok(output)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.inserter.finish()
+    }
+
+    fn tolerate<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+        match result {
+            Err(error) if self.target.table.is_synchronous => {
+                self.obstacle = Some(error);
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
+    /// `None` if there is an obstacle.
+    #[inline]
+    pub fn route(
+        &mut self,
+        shape: &Rc<Shape>,
+        source: &SourceColumns,
+    ) -> Result<Option<Rc<Route>>> {
+        if self.obstacle.is_some() {
+            return Ok(None);
+        }
+        if let Some((_, route)) = self.routes.get(&Rc::as_ptr(shape)) {
+            return Ok(Some(Rc::clone(route)));
+        }
+        let route = self
+            .tolerate(Route::new(&self.target, self.inserter.table(), Some(source)))?
+            .map(Rc::new);
+        if let Some(route) = &route {
+            self.routes.insert(Rc::as_ptr(shape), (Rc::clone(shape), Rc::clone(route)));
+        }
+        Ok(route)
+    }
+
+    #[inline]
+    pub fn push(&mut self, route: &Route, line: &Line, stamp: &Stamp, arena: &Arena) -> Result<()> {
+        let cscn = Clock::from(&self.target.table).cscn(stamp.commit.position);
+        let row_id = line.row.and_then(|row| route.row_id(row, arena));
+        let (xid, author) = (stamp.commit.xid, stamp.statement.as_ref());
+        let bytes = |bytes| Option::map_or(bytes, Value::NULL, Bytes::value);
+        self.inserter.push(|position| {
+            Ok(match route.step(position) {
+                Step::Copy(position) => {
+                    line.row.map_or(Value::NULL, |row| row.get(position, arena))
+                }
+                Step::Absent | Step::Dropped => Value::NULL,
+                Step::Control(control) => match control {
+                    Control::Operation => line.operation.value(),
+                    Control::Cscn => cscn.into(),
+                    Control::CommitTimestamp => stamp.commit.time.into(),
+                    Control::XidUsn => ((xid >> 32) as i32).into(),
+                    Control::XidSlt => i32::from((xid >> 16) as u16).into(),
+                    Control::XidSeq => i32::from(xid as u16).into(),
+                    Control::Rsid => stamp.rsid.into(),
+                    Control::RowId => bytes(row_id.as_ref()),
+                    Control::Username => bytes(author.map(|author| &author.user)),
+                    Control::Timestamp => {
+                        author.map_or(stamp.commit.time, |author| author.time).into()
+                    }
+                    Control::Context => bytes(author.and_then(|author| author.context.as_ref())),
+                    Control::SourceColmap => bytes(line.maps.source.as_ref()),
+                    Control::TargetColmap => bytes(line.maps.target.as_ref()),
+                    Control::DdlOperation => {
+                        line.ddl.map_or(Value::NULL, |(kind, _)| (kind as i32).into())
+                    }
+                    Control::DdlText => bytes(line.ddl.map(|(_, text)| text)),
+                    Control::ObjectId | Control::DdlObject => Value::NULL,
+                },
+            })
+        })
+    }
+
+    fn push_marker(
+        &mut self,
+        code: &str,
+        ddl: Option<&Event>,
+        stamp: &Stamp,
+        arena: &Arena,
+    ) -> Result<()> {
+        let route = Route::new(&self.target, self.inserter.table(), None)?;
+        let text = ddl.map(|event| Bytes::text(&event.statement));
+        let line = Line {
+            operation: &Bytes::character(&format!("{code:2}")),
+            row: None,
+            maps: &route.maps(None, None, arena),
+            ddl: ddl.map(|event| event.operation).zip(text.as_ref()),
+        };
+        self.push(&route, &line, stamp, arena)
+    }
+
+    /// Writes a `T` or an `X` row, at which windows stop.
+    fn push_break(&mut self, code: &str, cause: &str, stamp: &Stamp, arena: &Arena) -> Result<()> {
+        let table = &self.target.table;
+        tables::add_marker(table.id, Clock::from(table).cscn(stamp.commit.position), code, cause)?;
+        self.push_marker(code, None, stamp, arena)
+    }
+
+    pub fn report_obstacle(&mut self, stamp: &Stamp, arena: &Arena) -> Result<()> {
+        match &self.obstacle {
+            Some(error) if !std::mem::replace(&mut self.has_reported_obstacle, true) => {
+                let cause = format!(
+                    "changes were left out: {error}. {}",
+                    error.hint.as_deref().unwrap_or_default()
+                );
+                self.push_break("X", cause.trim_ascii_end(), stamp, arena)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn write_event(&mut self, event: &Event, stamp: &mut Stamp, arena: &Arena) -> Result<()> {
+        let target = Rc::clone(&self.target);
+        let (table, commit) = (&target.table, stamp.commit);
+        stamp.rsid += 1;
+        let user = stamp.statement.as_ref().map(|author| author.name.as_str());
+        tables::add_history(
+            table.id,
+            (Clock::from(table).cscn(commit.position), stamp.rsid),
+            commit.time,
+            user,
+            event,
+        )?;
+        if target.has(Control::DdlOperation) {
+            self.push_marker("DD", Some(event), stamp, arena)?;
+        }
+        let code = match &event.contents {
+            Contents::Unchanged => None,
+            Contents::Emptied => Some("T"),
+            Contents::Recomputed(numbers) => {
+                target.source_numbers().any(|own| numbers.contains(&own)).then_some("X")
+            }
+            Contents::PartitionRemoved | Contents::Unknown => Some("X"),
+        };
+        if let Some(code) = code {
+            stamp.rsid += 1;
+            self.push_break(code, &event.statement, stamp, arena)?;
+        }
+        if event.operation == Operation::Drop {
+            tables::detach_source(table)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,149 @@
+//! Removing the change rows that no active subscription still needs.
+//!
+//! Whole segments are dropped if nobody is reading the table, and the rest is deleted. Purge never
+//! waits for a reader, and for a writer only a moment.
+
+use super::positions::Clock;
+use super::rows::{self, Range};
+use super::segments::{lock_briefly, lock_out_readers, remove, roll, size};
+use crate::catalog::segments::{self, Segment};
+use crate::catalog::tables::{self, ChangeTable};
+use crate::catalog::{sets, subscriptions};
+use crate::pg::lock::{self, Mode};
+use crate::pg::spi::Sees;
+use crate::pg::{Result, Timestamp, xact};
+use crate::settings;
+
+/// A smaller tail is not worth replacing, and has its rows deleted.
+const SMALLEST_DROPPED_TAIL: u64 = 1024 * 1024;
+
+/// A purge that a publisher asked for. It takes all rows of a table that has no subscription.
+/// Without `force`, a table that is being read is left alone.
+pub fn on_request(
+    requested: &[ChangeTable],
+    through_time: Option<Timestamp>,
+    force: bool,
+) -> Result<()> {
+    let mut plans = Vec::new();
+    for table in requested {
+        table.key().lock(Mode::Exclusive);
+        let Some(table) = tables::find(table.id)? else { continue };
+        let limit = match subscriptions::released_through(table.id)? {
+            Some(released) => released,
+            None => Clock::from(&table).settled(Sees::Latest)?,
+        };
+        plans.extend(Plan::begin(table, limit, through_time, force)?);
+    }
+    // The exclusive locks last until commit, so they come after all the slow work.
+    plans.into_iter().try_for_each(Plan::finish)
+}
+
+/// The automatic purge, which spares a table with no subscription and rows within the retention.
+pub fn by_retention(table: i32) -> Result<()> {
+    let locked = tables::find(table)?.filter(|table| table.key().try_lock(Mode::Exclusive));
+    let Some(table) = locked.map_or(Ok(None), |table| tables::find(table.id))? else {
+        return Ok(());
+    };
+    tables::trim_history(table.id)?;
+    match (subscriptions::released_through(table.id)?, sets::retention_cutoff(table.set_id)?) {
+        (Some(limit), Some(cutoff)) => {
+            Plan::begin(table, limit, Some(cutoff), true)?.map_or(Ok(()), Plan::finish)
+        }
+        _ => Ok(()),
+    }
+}
+
+struct Plan {
+    table: ChangeTable,
+    /// The last `cscn$` to remove.
+    limit: i64,
+    /// The segments that have nothing to keep.
+    spent: Vec<Segment>,
+}
+
+impl Plan {
+    /// Deletes from the segments that will stay.
+    fn begin(
+        table: ChangeTable,
+        mut limit: i64,
+        through_time: Option<Timestamp>,
+        force: bool,
+    ) -> Result<Option<Self>> {
+        if let Some(time) = through_time {
+            limit = rows::end_at_time(
+                &table,
+                Range { after: table.purged_through, through: limit },
+                time,
+            )?;
+        }
+        let is_free = lock_out_readers(&table);
+        if is_free {
+            lock::release_relation(table.relation, Mode::AccessExclusive);
+        } else if !force {
+            return Ok(None);
+        }
+        let mut plan = Self { table, limit, spent: Vec::new() };
+        for segment in
+            segments::of(plan.table.id)?.into_iter().filter(|segment| segment.after < limit)
+        {
+            match is_free && plan.is_spent(&segment)? {
+                true => plan.spent.push(segment),
+                false => plan.delete_from(&segment)?,
+            }
+        }
+        Ok(Some(plan))
+    }
+
+    fn is_spent(&self, segment: &Segment) -> Result<bool> {
+        let is_worth_it = match segment.through {
+            Some(through) if through <= self.limit => return Ok(true),
+            Some(_) => true,
+            // Replacing the tail holds writers up until we commit.
+            None => {
+                !xact::is_in_block()
+                    && size(segment.relation) >= SMALLEST_DROPPED_TAIL.min(settings::segment_size())
+            }
+        };
+        Ok(is_worth_it && !self.has_rows_to_keep(segment)?)
+    }
+
+    fn has_rows_to_keep(&self, segment: &Segment) -> Result<bool> {
+        rows::exist(segment.relation, Range { after: self.limit, through: i64::MAX })
+    }
+
+    fn delete_from(&self, segment: &Segment) -> Result<()> {
+        if self.limit <= self.table.purged_through {
+            return Ok(());
+        }
+        let last = rows::delete(
+            segment.relation,
+            Range { after: self.table.purged_through, through: self.limit },
+        )?;
+        last.map_or(Ok(()), |last| tables::record_purge(self.table.id, last))
+    }
+
+    fn finish(self) -> Result<()> {
+        let is_free = !self.spent.is_empty() && lock_out_readers(&self.table);
+        for segment in &self.spent {
+            let is_droppable = is_free
+                && match segment.through {
+                    Some(_) => lock_briefly(segment.relation)?,
+                    None => roll(&self.table)? && !self.has_rows_to_keep(segment)?,
+                };
+            if is_droppable {
+                tables::record_purge(
+                    self.table.id,
+                    segment.through.unwrap_or(i64::MAX).min(self.limit),
+                )?;
+                remove(segment)?;
+            } else {
+                self.delete_from(segment)?;
+            }
+        }
+        // Without a worker, this is the only time at which a synchronous table gets new segments.
+        match xact::is_in_block() {
+            true => Ok(()),
+            false => super::segments::roll_if_full(self.table.id),
+        }
+    }
+}

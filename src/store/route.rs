@@ -1,0 +1,120 @@
+//! From the rows of one shape to the rows of one change table.
+
+use super::layout::{ColumnMap, Control};
+use super::target::{Field, Target};
+use crate::change::SourceColumns;
+use crate::pg::memory::Arena;
+use crate::pg::relation::{self, Relation};
+use crate::pg::row::Row;
+use crate::pg::value::{Bytes, Value};
+use crate::pg::{Error, Result, SqlState};
+
+/// Where one value of a change row comes from.
+#[derive(Clone, Copy)]
+pub enum Step {
+    Control(Control),
+    /// A position in the source row.
+    Copy(usize),
+    /// A column that the source does not have, or not at this moment.
+    Absent,
+    Dropped,
+}
+
+pub struct Route {
+    steps: Vec<Step>,
+    /// The positions of the key's columns, for `row_id$`.
+    key: Option<Vec<usize>>,
+    has_target_map: bool,
+    /// The number and the position of each of the source's columns, for `source_colmap$`.
+    source_map: Option<Vec<(i16, usize)>>,
+}
+
+/// The control values that are computed from a change's images.
+#[derive(Default)]
+pub struct Maps {
+    pub target: Option<Bytes>,
+    pub source: Option<Bytes>,
+}
+
+impl Route {
+    /// Without `source`, the route of marker rows, which have no values of their own.
+    pub fn new(target: &Target, tail: &Relation, source: Option<&SourceColumns>) -> Result<Self> {
+        let find = |number| source.and_then(|source| source.find(number));
+        let step = |field: &Field| {
+            match field {
+            Field::Control(control) => Ok(Step::Control(*control)),
+            Field::Dropped => Ok(Step::Dropped),
+            Field::Data { source_number, column } => match find(*source_number) {
+                None => Ok(Step::Absent),
+                Some((from, position)) if from.data_type == column.data_type => Ok(Step::Copy(*position)),
+                Some((from, _)) => Err(Error::new(
+                    SqlState::ERRCODE_DATATYPE_MISMATCH,
+                    format!(
+                        "column \"{}\" of change table {} has type {}, but its source now has type {}",
+                        column.name,
+                        relation::display(target.table.relation),
+                        column.data_type,
+                        from.data_type
+                    ),
+                )
+                .hint("Drop the column with cdc_publish.alter_change_table, and add it again.")),
+            },
+        }
+        };
+        let key = target
+            .table
+            .key_columns
+            .iter()
+            .map(|number| find(*number).map(|(_, position)| *position));
+        let numbered = |source: &SourceColumns| {
+            source.columns.iter().map(|(column, position)| (column.number, *position)).collect()
+        };
+        Ok(Self {
+            steps: target.fields(tail).iter().map(step).collect::<Result<_>>()?,
+            key: target.has(Control::RowId).then(|| key.collect()).flatten(),
+            has_target_map: target.has(Control::TargetColmap),
+            source_map: source.filter(|_| target.has(Control::SourceColmap)).map(numbered),
+        })
+    }
+
+    #[inline]
+    pub fn step(&self, position: usize) -> Step {
+        self.steps.get(position).copied().unwrap_or(Step::Dropped)
+    }
+
+    /// In an insert or a delete, every column counts as changed.
+    pub fn maps(&self, old: Option<Row>, new: Option<Row>, arena: &Arena) -> Maps {
+        let is_changed =
+            |position| old.zip(new).is_none_or(|(old, new)| old.differs(new, position, arena));
+        let target = self.has_target_map.then(|| {
+            let live = || self.steps.iter().filter(|step| !matches!(step, Step::Dropped));
+            let mut map = ColumnMap::new(live().count());
+            for (step, number) in live().zip(1..) {
+                match *step {
+                    Step::Control(_) => map.set(number),
+                    Step::Copy(position) if is_changed(position) => map.set(number),
+                    _ => {}
+                }
+            }
+            Bytes::bytea(map.bytes())
+        });
+        let source = self.source_map.as_ref().map(|columns| {
+            let mut map = ColumnMap::new(columns.last().map_or(0, |(number, _)| *number as usize));
+            for (number, _) in columns.iter().filter(|(_, position)| is_changed(*position)) {
+                map.set(*number as usize);
+            }
+            Bytes::bytea(map.bytes())
+        });
+        Maps { target, source }
+    }
+
+    pub fn row_id(&self, row: Row, arena: &Arena) -> Option<Bytes> {
+        let fields: Vec<Value> =
+            self.key.as_ref()?.iter().map(|position| row.get(*position, arena)).collect();
+        let key = match fields[..] {
+            [only] => only,
+            _ => Value::record(&fields, arena),
+        };
+        key.to_text(arena).map(|text| Bytes::text(&text))
+    }
+}

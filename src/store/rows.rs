@@ -1,0 +1,98 @@
+//! Questions about the rows of a change table. Ranges are of `cscn$`: after one, through another.
+
+use crate::catalog::segments;
+use crate::catalog::tables::ChangeTable;
+use crate::pg::lock::{self, Mode};
+use crate::pg::spi::{self, FromRow, Parameters, Sees, Sql};
+use crate::pg::{Oid, Result, Timestamp, relation, role, setting};
+
+#[derive(Clone, Copy)]
+pub struct Range {
+    pub after: i64,
+    pub through: i64,
+}
+
+const IN_RANGE: &str = r#""cscn$" > $1 AND "cscn$" <= $2"#;
+
+/// Runs the statement that `sql` makes of "the relation's rows in the range", as the relation's
+/// owner: even planning it can run their code. The range is `$1` and `$2`.
+fn query<T: FromRow>(
+    relation: Oid,
+    range: Range,
+    sees: Sees,
+    sql: impl FnOnce(&str) -> String,
+    more: Parameters,
+) -> Result<Vec<T>> {
+    lock::relation(relation, Mode::AccessShare);
+    let sql = sql(&format!("{} WHERE {IN_RANGE}", relation::display(relation)));
+    let parameters = [&[&range.after as _, &range.through as _], more].concat();
+    // The newest rows are at the end, where a scan that hopes for an early hit gets last.
+    let settings = [(c"enable_seqscan", "off"), (c"jit", "off")];
+    role::run_as(super::owner_of(relation)?, || {
+        setting::with(&settings, || spi::query(sees, Sql::Built(&sql), &parameters))
+    })
+}
+
+pub fn exist(relation: Oid, range: Range) -> Result<bool> {
+    let found = query::<()>(
+        relation,
+        range,
+        Sees::Latest,
+        |rows| format!("SELECT FROM {rows} LIMIT 1"),
+        &[],
+    )?;
+    Ok(!found.is_empty())
+}
+
+/// Deletes the rows, and returns the highest `cscn$` among them.
+pub fn delete(segment: Oid, range: Range) -> Result<Option<i64>> {
+    let sql = |rows: &str| {
+        format!(
+            r#"WITH gone AS (DELETE FROM {rows} RETURNING "cscn$") SELECT max("cscn$") FROM gone"#
+        )
+    };
+    Ok(query(segment, range, Sees::Latest, sql, &[])?.pop().flatten())
+}
+
+/// How far the range goes before its first row that committed after `time`. Commit times need not
+/// rise with `cscn$`.
+pub fn end_at_time(table: &ChangeTable, range: Range, time: Timestamp) -> Result<i64> {
+    // Keeps the segments in place.
+    lock::relation(table.relation, Mode::AccessShare);
+    for segment in segments::of(table.id)? {
+        if segment.after >= range.through
+            || segment.through.is_some_and(|through| through <= range.after)
+        {
+            continue;
+        }
+        let sql =
+            |rows: &str| format!(r#"SELECT min("cscn$") FROM {rows} AND "commit_timestamp$" > $3"#);
+        if let Some(Some(first)) =
+            query::<Option<i64>>(segment.relation, range, Sees::Latest, sql, &[&time])?.pop()
+        {
+            return Ok(first - 1);
+        }
+    }
+    Ok(range.through)
+}
+
+/// How far the range goes before its first committed row that the caller's snapshot is too old for.
+pub fn end_of_visible(table: &ChangeTable, range: Range) -> Result<i64> {
+    let ask = |sees, select: &str| {
+        query::<i64>(
+            table.relation,
+            range,
+            sees,
+            |rows| format!("SELECT {select} FROM {rows} ORDER BY 1"),
+            &[],
+        )
+    };
+    if ask(Sees::Latest, "count(*)")? == ask(Sees::Transaction, "count(*)")? {
+        return Ok(range.through);
+    }
+    let visible = ask(Sees::Transaction, r#"DISTINCT "cscn$""#)?;
+    let mut committed = ask(Sees::Latest, r#"DISTINCT "cscn$""#)?.into_iter();
+    Ok(committed
+        .find(|cscn| visible.binary_search(cscn).is_err())
+        .map_or(range.through, |first| first - 1))
+}

@@ -1,0 +1,129 @@
+//! A change table is partitioned by `cscn$` into segments, so that purge can drop whole ones.
+//!
+//! The last segment, the tail, has no upper bound: a writer always has a place for its rows and
+//! never runs DDL. When the tail has grown it is closed and a new one begun, at a moment when
+//! nobody is reading the table.
+
+use super::positions::Clock;
+use super::{owner_of, run_ddl};
+use crate::catalog::segments::{self, Segment};
+use crate::catalog::tables::{self, ChangeTable};
+use crate::pg::lock::{self, Mode};
+use crate::pg::text::{QualifiedName, quote_identifier, quote_literal};
+use crate::pg::{Error, Oid, Result, SqlState, relation, setting, xact};
+use crate::settings;
+
+/// Each time a table has this many more segments, the next ones are twice the size. A window's
+/// query locks them all, so their number must grow slowly.
+const SEGMENTS_PER_DOUBLING: usize = 32;
+
+/// Adds a tail for the rows after `after`. It stands beside its table, with the same owner, since
+/// creating an index on the table takes rights on the schemas of all its partitions.
+pub fn add(table: &ChangeTable, number: i32, after: i64) -> Result<()> {
+    let parent = relation::name_of(table.relation).ok_or_else(|| super::gone(table.relation))?;
+    let mut name = QualifiedName { name: format!("cdc${}_{number}", table.id), ..parent.clone() };
+    while relation::find_qualified(&name).is_some() {
+        name.name.push('_');
+    }
+    let parameters =
+        table.storage_parameters.iter().filter_map(|parameter| parameter.split_once('='));
+    let parameters: Vec<_> = parameters
+        .map(|(key, value)| {
+            let key: Vec<_> = key.split('.').map(quote_identifier).collect();
+            format!("{} = {}", key.join("."), quote_literal(value))
+        })
+        .collect();
+    let with = if parameters.is_empty() {
+        String::new()
+    } else {
+        format!("WITH ({})", parameters.join(", "))
+    };
+    let owner = owner_of(table.relation)?;
+    // Without an identity, purge's DELETE would fail under someone's FOR ALL TABLES publication.
+    let sql = format!(
+        "CREATE TABLE {name} PARTITION OF {parent} FOR VALUES FROM ({}) TO (MAXVALUE) USING heap {with}",
+        after + 1
+    );
+    setting::with(&[(c"default_tablespace", "")], || run_ddl(owner, &sql))?;
+    run_ddl(owner, &format!("ALTER TABLE {name} REPLICA IDENTITY FULL"))?;
+    let relation = relation::find_qualified(&name)
+        .ok_or_else(|| Error::internal("a new segment is missing"))?;
+    // Default privileges would open a way to the rows that revoking on the table does not close.
+    for grant in segments::grants(relation)? {
+        run_ddl(owner, &format!("REVOKE ALL ON {name} FROM {}", grant.grantee))?;
+    }
+    table.announce();
+    segments::add(table.id, &Segment { relation, number, after, through: None })
+}
+
+/// In bytes. Zero for a segment that someone has locked to drop or change it.
+pub fn size(segment: Oid) -> u64 {
+    if !lock::try_relation(segment, Mode::AccessShare) {
+        return 0;
+    }
+    let size = relation::Relation::open(segment).map_or(0, |segment| segment.size());
+    lock::release_relation(segment, Mode::AccessShare);
+    size
+}
+
+/// Closes the table's tail if it is full and nobody is using it.
+pub fn roll_if_full(table: i32) -> Result<()> {
+    let all = segments::of(table)?;
+    let doublings = (all.len() / SEGMENTS_PER_DOUBLING).min(24);
+    if all.last().is_none_or(|tail| size(tail.relation) < settings::segment_size() << doublings) {
+        return Ok(());
+    }
+    match tables::find(table)? {
+        Some(table) if table.key().try_lock(Mode::Exclusive) && lock_out_readers(&table) => {
+            // It may have been dropped before we had the lock.
+            tables::find(table.id)?.map_or(Ok(false), |table| roll(&table)).map(drop)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Locks the table exclusively if that needs no waiting. Writers lock only the tail.
+pub fn lock_out_readers(table: &ChangeTable) -> bool {
+    lock::try_relation(table.relation, Mode::AccessExclusive)
+}
+
+/// Locks a segment exclusively, waiting only as long as it takes a writer to commit.
+pub fn lock_briefly(segment: Oid) -> Result<bool> {
+    if lock::try_relation(segment, Mode::AccessExclusive) {
+        return Ok(true);
+    }
+    let locked = xact::attempt(|| {
+        setting::with(&[(c"lock_timeout", "20ms")], || {
+            lock::relation(segment, Mode::AccessExclusive);
+            Ok(())
+        })
+    });
+    match locked {
+        Err(error) if error.state == SqlState::ERRCODE_LOCK_NOT_AVAILABLE => Ok(false),
+        locked => locked.map(|()| true),
+    }
+}
+
+/// Closes the tail of a table whose readers are locked out, unless it is busy or new.
+pub fn roll(table: &ChangeTable) -> Result<bool> {
+    let tail = segments::tail(table.id)?;
+    if !lock_briefly(tail.relation)? {
+        return Ok(false);
+    }
+    let last = Clock::from(table).high_water()?;
+    if last <= tail.after {
+        return Ok(false);
+    }
+    relation::lower_upper_bound(table.relation, tail.relation, last + 1);
+    add(table, tail.number + 1, last)?;
+    Ok(true)
+}
+
+/// Drops a closed segment that the caller has locked, along with its table.
+pub fn remove(segment: &Segment) -> Result<()> {
+    segments::remove(segment)?;
+    run_ddl(
+        owner_of(segment.relation)?,
+        &format!("DROP TABLE {}", relation::display(segment.relation)),
+    )
+}

@@ -1,0 +1,96 @@
+//! A change table as a writer needs it.
+
+use std::cell::OnceCell;
+
+use super::layout::Control;
+use super::rights;
+use crate::catalog::segments;
+use crate::catalog::tables::{self, ChangeColumn, ChangeTable};
+use crate::change::Commit;
+use crate::pg::relation::{self, Relation};
+use crate::pg::row::Column;
+use crate::pg::{Oid, Result};
+
+/// Holds until the table is announced to have changed.
+pub struct Target {
+    pub table: ChangeTable,
+    pub source: Oid,
+    /// The segment to write to. A writer locks it, and then makes sure that nothing was announced.
+    pub tail: Oid,
+    pub(super) columns: Vec<ChangeColumn>,
+    controls: Vec<Control>,
+    fields: OnceCell<Vec<Field>>,
+}
+
+/// What belongs at one position of the tail's rows.
+pub(super) enum Field {
+    Control(Control),
+    Data { source_number: i16, column: Column },
+    Dropped,
+}
+
+impl Target {
+    /// Leaves out the tables that have nothing more to capture.
+    pub fn load_all(tables: Vec<ChangeTable>) -> Result<Vec<std::rc::Rc<Self>>> {
+        let live = tables.into_iter().filter_map(|table| Some((table.source?, table)));
+        live.map(|(source, table)| Self::load(table, source).map(Into::into)).collect()
+    }
+
+    pub(super) fn load(table: ChangeTable, source: Oid) -> Result<Self> {
+        let columns = tables::columns(table.id)?;
+        let controls = columns.iter().filter_map(|column| Control::named(&column.name)).collect();
+        let tail = segments::tail(table.id)?.relation;
+        Ok(Self { table, source, tail, columns, controls, fields: OnceCell::new() })
+    }
+
+    pub fn has(&self, control: Control) -> bool {
+        self.controls.contains(&control)
+    }
+
+    pub fn needs_statements(&self) -> bool {
+        Control::FROM_STATEMENT.iter().any(|control| self.has(*control))
+    }
+
+    /// Whether the transaction is one to capture. The one that made a log-based table is not: the
+    /// reader may have been past its changes before the table was there.
+    pub fn takes(&self, commit: &Commit) -> bool {
+        self.table.is_synchronous
+            || commit.position >= self.table.start_position
+                && commit.xid != self.table.created_by as u64
+    }
+
+    pub(super) fn source_numbers(&self) -> impl Iterator<Item = i16> {
+        self.columns.iter().filter_map(|column| column.source_number)
+    }
+
+    pub(super) fn fields(&self, tail: &Relation) -> &[Field] {
+        self.fields.get_or_init(|| {
+            let mut fields = Vec::new();
+            for column in tail.columns() {
+                fields.resize_with(column.number as usize - 1, || Field::Dropped);
+                let known = self.columns.iter().find(|known| known.name == column.name);
+                fields.push(
+                    match (
+                        Control::named(&column.name),
+                        known.and_then(|known| known.source_number),
+                    ) {
+                        (Some(control), _) => Field::Control(control),
+                        (None, Some(source_number)) => Field::Data { source_number, column },
+                        (None, None) => Field::Dropped,
+                    },
+                );
+            }
+            fields
+        })
+    }
+
+    /// Checks that the table's owner may still read what is about to be written.
+    pub(super) fn check_rights(&self) -> Result<()> {
+        if relation::owner_of(self.source).is_none() {
+            return Ok(());
+        }
+        let columns = self.source_numbers().chain(self.table.key_columns.iter().copied());
+        let columns = (!self.has(Control::SourceColmap)).then_some(columns);
+        rights::check(super::owner_of(self.table.relation)?, self.source, columns)
+    }
+}

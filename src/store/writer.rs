@@ -1,0 +1,154 @@
+//! Writes committed changes into change tables, for every reader.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::layout::Control;
+use super::output::{Author, Line, Output, Stamp};
+use super::target::Target;
+use crate::change::{Change, Commit, Event, Shape, Statement};
+use crate::pg::memory::Arena;
+use crate::pg::row::Row;
+use crate::pg::value::Bytes;
+use crate::pg::{Oid, Result, Timestamp, setting};
+
+/// What makes `row_id$` the same whoever writes it.
+const FIXED_FORMATS: [(&std::ffi::CStr, &str); 7] = [
+    (c"DateStyle", "ISO"),
+    (c"IntervalStyle", "postgres"),
+    (c"TimeZone", "UTC"),
+    (c"extra_float_digits", "1"),
+    (c"bytea_output", "hex"),
+    (c"lc_monetary", "C"),
+    (c"search_path", "pg_catalog, pg_temp"),
+];
+
+/// Gives `work` a writer for `targets`, whose tails the caller has locked. `last_rsid` is the
+/// number before the first one to use.
+pub fn write<T>(
+    targets: &[Rc<Target>],
+    last_rsid: i64,
+    work: impl FnOnce(&mut Writer) -> Result<T>,
+) -> Result<T> {
+    let run = || {
+        let mut writer = Writer::open(targets, last_rsid)?;
+        let result = work(&mut writer)?;
+        writer.outputs.into_iter().try_for_each(Output::finish)?;
+        Ok(result)
+    };
+    match targets.iter().any(|target| target.has(Control::RowId)) {
+        true => setting::with(&FIXED_FORMATS, run),
+        false => run(),
+    }
+}
+
+pub struct Writer {
+    outputs: Vec<Output>,
+    by_source: FxHashMap<Oid, Vec<usize>>,
+    stamp: Stamp,
+    codes: Codes,
+    arena: Arena,
+}
+
+/// The values of `operation$` for row changes.
+struct Codes {
+    insert: Bytes,
+    delete: Bytes,
+    before: Bytes,
+    synchronous_before: Bytes,
+    after: Bytes,
+}
+
+impl Writer {
+    fn open(targets: &[Rc<Target>], last_rsid: i64) -> Result<Self> {
+        let mut by_source: FxHashMap<_, Vec<_>> = FxHashMap::default();
+        for (index, target) in targets.iter().enumerate() {
+            by_source.entry(target.source).or_default().push(index);
+        }
+        let commit =
+            Commit { position: Default::default(), time: Timestamp::of_statement(), xid: 0 };
+        Ok(Self {
+            outputs: targets.iter().cloned().map(Output::open).collect::<Result<_>>()?,
+            by_source,
+            stamp: Stamp { commit, rsid: last_rsid, statement: None },
+            codes: Codes {
+                insert: Bytes::character("I "),
+                delete: Bytes::character("D "),
+                before: Bytes::character("UO"),
+                synchronous_before: Bytes::character("UU"),
+                after: Bytes::character("UN"),
+            },
+            arena: Arena::for_transaction(),
+        })
+    }
+
+    /// Starts the next source transaction.
+    pub fn begin(&mut self, commit: Commit) {
+        self.stamp.commit = commit;
+        self.stamp.statement = None;
+    }
+
+    /// A row change takes one number, and an event up to two in each change table.
+    pub fn last_rsid(&self) -> i64 {
+        self.stamp.rsid
+    }
+
+    pub fn write(&mut self, change: Change) -> Result<()> {
+        match change {
+            Change::Row { shape, old, new } => self.write_row(shape, old, new)?,
+            Change::Event { event, shape: _ } => self.write_event(&event)?,
+            Change::Statement(Statement { time, user, context }) => {
+                let context = context.as_deref().map(Bytes::text);
+                self.stamp.statement =
+                    Some(Author { time, user: Bytes::text(&user), name: user, context });
+            }
+        }
+        self.arena.reset();
+        Ok(())
+    }
+
+    fn write_row(&mut self, shape: &Rc<Shape>, old: Option<Row>, new: Option<Row>) -> Result<()> {
+        let Self { outputs, by_source, stamp, codes, arena } = self;
+        let rsid = stamp.rsid + 1;
+        for source in &shape.sources {
+            for index in by_source.get(&source.source).into_iter().flatten() {
+                let output = &mut outputs[*index];
+                if !output.target.takes(&stamp.commit) {
+                    continue;
+                }
+                stamp.rsid = rsid;
+                let Some(route) = output.route(shape, source)? else {
+                    output.report_obstacle(stamp, arena)?;
+                    continue;
+                };
+                let table = &output.target.table;
+                let before =
+                    if table.is_synchronous { &codes.synchronous_before } else { &codes.before };
+                let images = match (old, new) {
+                    (Some(_), Some(_)) => [
+                        (before, old.filter(|_| table.keeps_old)),
+                        (&codes.after, new.filter(|_| table.keeps_new)),
+                    ],
+                    _ => [(&codes.delete, old), (&codes.insert, new)],
+                };
+                let maps = &route.maps(old, new, arena);
+                for (operation, row) in images.into_iter().filter(|(_, row)| row.is_some()) {
+                    output.push(&route, &Line { operation, row, maps, ddl: None }, stamp, arena)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn write_event(&mut self, event: &Event) -> Result<()> {
+        let Self { outputs, by_source, stamp, arena, .. } = self;
+        for index in by_source.get(&event.source).into_iter().flatten() {
+            let output = &mut outputs[*index];
+            if output.target.takes(&stamp.commit) {
+                output.write_event(event, stamp, arena)?;
+            }
+        }
+        Ok(())
+    }
+}

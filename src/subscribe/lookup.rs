@@ -1,0 +1,117 @@
+//! Finding what a call names, with the errors for what is missing or not the caller's.
+
+use crate::arguments::Arguments;
+use crate::catalog::sets::{self, ChangeSet};
+use crate::catalog::subscriptions::{self, Subscription};
+use crate::catalog::tables::{self, ChangeTable};
+use crate::pg::text::quote_identifier;
+use crate::pg::{Error, Oid, Result, SqlState, role};
+
+/// `oracle` is the number that the call has for a missing set.
+pub fn set(name: &str, oracle: u32) -> Result<ChangeSet> {
+    sets::find(name)?.ok_or_else(|| {
+        Error::new(
+            SqlState::ERRCODE_UNDEFINED_OBJECT,
+            format!("change set \"{name}\" does not exist"),
+        )
+        .oracle(oracle)
+        .hint("See the change sets in cdc_dictionary.change_sets.")
+    })
+}
+
+pub fn check_not_ended(set: &ChangeSet) -> Result<()> {
+    match set.has_ended {
+        false => Ok(()),
+        true => {
+            Err(Error::wrong_state(format!("change set \"{}\" has passed its end_date", set.name))
+                .oracle(31469)
+                .hint("Create another change set."))
+        }
+    }
+}
+
+pub fn no_such_source(name: &str) -> Error {
+    Error::new(SqlState::ERRCODE_UNDEFINED_TABLE, format!("source table {name} does not exist"))
+        .oracle(31419)
+        .hint(
+            "Create the table first. A name is folded to lower case unless it is in double quotes.",
+        )
+}
+
+fn check_schema_right(has_right: bool, right: &str, role: Oid, schema: &str) -> Result<()> {
+    if has_right {
+        return Ok(());
+    }
+    let (schema, role) = (quote_identifier(schema), role::quoted_name(role));
+    let or_create = match right {
+        "CREATE" => {
+            format!(" Or have a schema made for you: CREATE SCHEMA {role} AUTHORIZATION {role};")
+        }
+        _ => String::new(),
+    };
+    Err(Error::denied(format!("permission denied for schema {schema}")).hint(format!(
+        "Have its owner run: GRANT {right} ON SCHEMA {schema} TO {role};{or_create}"
+    )))
+}
+
+pub fn check_may_use(role: Oid, schema: Oid, name: &str) -> Result<()> {
+    check_schema_right(role::may_use_schema(role, schema), "USAGE", role, name)
+}
+
+pub fn check_may_create(schema: Oid, name: &str) -> Result<()> {
+    let role = role::current();
+    check_schema_right(role::may_create_in(role, schema), "CREATE", role, name)?;
+    check_may_use(role, schema, name)
+}
+
+fn no_such_subscription(name: &str) -> Error {
+    Error::new(
+        SqlState::ERRCODE_UNDEFINED_OBJECT,
+        format!("subscription \"{name}\" does not exist"),
+    )
+    .oracle(31425)
+    .hint(
+        "Only its creator can use a subscription. See yours in cdc_dictionary.user_subscriptions.",
+    )
+}
+
+/// Finds and locks anyone's subscription.
+pub fn any_subscription(name: &str) -> Result<Subscription> {
+    find_subscription(name, |_| true)
+}
+
+/// Finds and locks the caller's subscription. Another's is as good as missing, as in Oracle.
+pub fn subscription(arguments: Arguments) -> Result<Subscription> {
+    find_subscription(&arguments.name("subscription_name")?, |found| {
+        role::acts_for(found.subscriber)
+    })
+}
+
+fn find_subscription(
+    name: &str,
+    is_usable: impl Fn(&Subscription) -> bool,
+) -> Result<Subscription> {
+    let found = subscriptions::find(name)?.filter(is_usable);
+    found
+        .map_or(Ok(None), |found| subscriptions::lock(found.handle))?
+        .ok_or_else(|| no_such_subscription(name))
+}
+
+/// The subscription's change tables, leaving out any that have been dropped.
+pub fn live_tables(subscription: &Subscription) -> Result<Vec<ChangeTable>> {
+    tables::subscribed_by(subscription.handle)
+}
+
+/// The subscription's change tables, none of which may have been dropped.
+pub fn tables(subscription: &Subscription) -> Result<Vec<ChangeTable>> {
+    let live = live_tables(subscription)?;
+    if live.len() < subscriptions::tables(subscription.handle)?.len() {
+        return Err(Error::wrong_state(format!(
+            "a change table of subscription \"{}\" has been dropped",
+            subscription.name
+        ))
+        .oracle(31509)
+        .hint("Drop the subscription and create it again."));
+    }
+    Ok(live)
+}

@@ -1,0 +1,23 @@
+//! `cdc_subscribe`, Oracle's DBMS_CDC_SUBSCRIBE.
+
+pub mod lookup;
+mod subscriptions;
+mod windows;
+
+use crate::pg::call::export;
+
+pub use subscriptions::remove as remove_subscription;
+
+export! {
+    cdc_create_subscription = subscriptions::create,
+    cdc_subscribe_to_source = subscriptions::subscribe_to_source,
+    cdc_subscribe_to_publication = subscriptions::subscribe_to_publication,
+    cdc_activate_subscription = subscriptions::activate,
+    cdc_drop_subscription = subscriptions::drop_own,
+    cdc_extend_window = windows::extend,
+    cdc_purge_window = windows::purge,
+    cdc_accept_marker = windows::accept_marker,
+    cdc_wait_for_capture = windows::wait_for_capture,
+    cdc_window_low = windows::low,
+    cdc_window_high = windows::high,
+}

@@ -1,0 +1,292 @@
+//! Creating subscriptions, adding tables to them, activating and dropping them.
+
+use super::lookup;
+use crate::arguments::{Arguments, Family};
+use crate::catalog::sets;
+use crate::catalog::subscriptions::{self, SubscribedTable, Subscription};
+use crate::catalog::tables::{self, ChangeColumn, ChangeTable};
+use crate::pg::call::Call;
+use crate::pg::lock::Mode;
+use crate::pg::text::QualifiedName;
+use crate::pg::{Error, Result, SqlState, relation, role};
+use crate::store::layout::Control;
+use crate::store::views;
+use crate::worker::waiting;
+
+fn check_not_reserved(name: &str) -> Result<()> {
+    match name.to_ascii_lowercase().starts_with("cdc$") {
+        false => Ok(()),
+        true => {
+            Err(Error::new(SqlState::ERRCODE_RESERVED_NAME, format!("name \"{name}\" is reserved"))
+                .oracle(31510)
+                .hint("Choose a name that does not start with CDC$."))
+        }
+    }
+}
+
+pub fn create(call: &Call) -> Result<()> {
+    let arguments = Arguments::new(call, Family::Subscription);
+    let (set_name, description) = (arguments.name("change_set_name")?, arguments.description()?);
+    let (name, handles_markers) =
+        (arguments.name("subscription_name")?, arguments.is_on("handles_markers")?);
+    check_not_reserved(&name)?;
+    let set = lookup::set(&set_name, 31415)?;
+    lookup::check_not_ended(&set)?;
+    match subscriptions::insert(
+        &name,
+        set.id,
+        role::current(),
+        description.as_deref(),
+        handles_markers,
+    )? {
+        true => Ok(()),
+        false => Err(Error::new(
+            SqlState::ERRCODE_DUPLICATE_OBJECT,
+            format!("subscription \"{name}\" already exists"),
+        )
+        .oracle(31506)
+        .hint("Choose another name. Names are shared by all subscribers in the database.")),
+    }
+}
+
+fn inactive_subscription(arguments: Arguments) -> Result<Subscription> {
+    let subscription = lookup::subscription(arguments)?;
+    if subscription.is_active {
+        return Err(Error::wrong_state(format!(
+            "subscription \"{}\" is already active",
+            subscription.name
+        ))
+        .oracle(31426)
+        .hint("To read other tables, create another subscription."));
+    }
+    lookup::check_not_ended(&sets::get(subscription.set_id)?)?;
+    Ok(subscription)
+}
+
+pub fn subscribe_to_source(call: &Call) -> Result<()> {
+    let arguments = Arguments::new(call, Family::Subscription);
+    let name = QualifiedName {
+        schema: arguments.name("source_schema")?,
+        name: arguments.name("source_table")?,
+    };
+    let subscription = inactive_subscription(arguments)?;
+    let source = relation::find_qualified(&name).ok_or_else(|| {
+        Error::new(SqlState::ERRCODE_UNDEFINED_TABLE, format!("source table {name} does not exist"))
+            .oracle(31432)
+            .hint("See the published tables in cdc_dictionary.all_source_tables.")
+    })?;
+    subscribe(arguments, &subscription, tables::of_source(source)?, &format!("table {name}"))
+}
+
+pub fn subscribe_to_publication(call: &Call) -> Result<()> {
+    let arguments = Arguments::new(call, Family::Subscription);
+    let id = arguments.required(
+        "publication_id",
+        arguments.whole_number("publication_id", i32::MAX.into(), 31409)?,
+    )?;
+    let subscription = inactive_subscription(arguments)?;
+    subscribe(
+        arguments,
+        &subscription,
+        tables::find(id as i32)?.into_iter().collect(),
+        &format!("publication id {id}"),
+    )
+}
+
+/// Subscribes to the first of `candidates` that will do. `what` describes them.
+fn subscribe(
+    arguments: Arguments,
+    subscription: &Subscription,
+    candidates: Vec<ChangeTable>,
+    what: &str,
+) -> Result<()> {
+    let list = wanted_columns(arguments)?;
+    let view = view_name(arguments)?;
+    let readable = readable_in_set(subscription, candidates, what)?;
+
+    let mut fitting = Vec::new();
+    for table in readable {
+        table.key().lock(Mode::Share);
+        let columns = tables::columns(table.id)?;
+        let has = |name: &String| columns.iter().any(|column| column.name == *name);
+        if list.iter().flatten().all(has) {
+            fitting.push((table, columns));
+        }
+    }
+    if fitting.is_empty() {
+        return Err(Error::new(
+            SqlState::ERRCODE_UNDEFINED_COLUMN,
+            format!(
+                "no change table for {what} has all of the columns {}",
+                list.unwrap_or_default().join(", ")
+            ),
+        )
+        .oracle(31428)
+        .hint("See the published columns in cdc_dictionary.all_published_columns."));
+    }
+    if list.is_none() {
+        fitting.sort_by_key(|(_, columns)| std::cmp::Reverse(data_columns(columns).len()));
+    }
+    let taken: Vec<_> = subscriptions::tables(subscription.handle)?
+        .iter()
+        .filter_map(|table| table.table_id)
+        .collect();
+    let (table, columns) =
+        fitting.into_iter().find(|(table, _)| !taken.contains(&table.id)).ok_or_else(|| {
+            Error::new(
+                SqlState::ERRCODE_DUPLICATE_OBJECT,
+                format!("subscription \"{}\" already has {what}", subscription.name),
+            )
+            .oracle(31427)
+            .hint("List all the columns that you need in one call.")
+        })?;
+
+    if relation::find_qualified(&view).is_some() {
+        return Err(Error::new(
+            SqlState::ERRCODE_DUPLICATE_TABLE,
+            format!("relation {view} already exists"),
+        )
+        .oracle(31430)
+        .hint("Choose another name for the subscriber view."));
+    }
+    let mut controls: Vec<_> =
+        columns.iter().filter_map(|column| Control::named(&column.name)).collect();
+    controls.sort_by_key(|control| control.order_in_view());
+    let has_all_columns = list.is_none();
+    let data = list.unwrap_or_else(|| data_columns(&columns));
+    let columns = controls.iter().map(|control| control.name().to_owned()).chain(data).collect();
+    let subscribed = SubscribedTable {
+        id: 0,
+        handle: subscription.handle,
+        table_id: Some(table.id),
+        view: None,
+        columns,
+        has_all_columns,
+    };
+    views::create(role::current(), &view, &table, subscribed)
+}
+
+fn data_columns(columns: &[ChangeColumn]) -> Vec<String> {
+    columns
+        .iter()
+        .filter(|column| column.source_number.is_some())
+        .map(|column| column.name.clone())
+        .collect()
+}
+
+/// Control columns may be listed, but every view has them anyway.
+fn wanted_columns(arguments: Arguments) -> Result<Option<Vec<String>>> {
+    let Some(list) = arguments.column_list("column_list")? else { return Ok(None) };
+    if let Some((name, rest)) = list.iter().find_map(|item| Some((&item.name, item.rest.as_ref()?)))
+    {
+        return Err(Error::new(
+            SqlState::ERRCODE_SYNTAX_ERROR,
+            format!("unexpected \"{rest}\" after \"{name}\" in parameter \"column_list\""),
+        )
+        .oracle(31409)
+        .hint("Give only the columns' names, with commas between them."));
+    }
+    Ok(Some(
+        list.into_iter()
+            .map(|item| item.name)
+            .filter(|name| Control::named(name).is_none())
+            .collect(),
+    ))
+}
+
+fn view_name(arguments: Arguments) -> Result<QualifiedName> {
+    let (schema, name) = arguments.qualified_name("subscriber_view")?;
+    check_not_reserved(&name)?;
+    let role = role::quoted_name(role::current());
+    let no_schema = |message: String, schema: &str| {
+        Error::new(SqlState::ERRCODE_INVALID_SCHEMA_NAME, message)
+            .oracle(31409)
+            .hint(format!("Have one made: CREATE SCHEMA {schema} AUTHORIZATION {role};"))
+    };
+    let schema = schema.or_else(relation::current_schema).ok_or_else(|| {
+        no_schema(format!("there is no schema to create view \"{name}\" in"), &role)
+    })?;
+    if schema.starts_with("pg_") {
+        return Err(no_schema(
+            format!("a subscriber view cannot be in schema \"{schema}\""),
+            &role,
+        ));
+    }
+    let oid = relation::find_schema(&schema).ok_or_else(|| {
+        no_schema(
+            format!("schema \"{schema}\" does not exist"),
+            &crate::pg::text::quote_identifier(&schema),
+        )
+    })?;
+    lookup::check_may_create(oid, &schema)?;
+    Ok(QualifiedName { schema, name })
+}
+
+fn readable_in_set(
+    subscription: &Subscription,
+    mut candidates: Vec<ChangeTable>,
+    what: &str,
+) -> Result<Vec<ChangeTable>> {
+    let (set, role) = (sets::get(subscription.set_id)?, role::current());
+    let is_elsewhere = !candidates.is_empty();
+    candidates.retain(|table| table.set_id == set.id);
+    let Some(first) = candidates.first().map(|table| table.relation) else {
+        return Err(Error::new(
+            SqlState::ERRCODE_UNDEFINED_OBJECT,
+            format!("change set \"{}\" has no change table for {what}", set.name),
+        )
+        .oracle(if is_elsewhere && set.is_synchronous { 31431 } else { 31466 })
+        .hint("See the published tables and their sets in cdc_dictionary.all_published_columns."));
+    };
+    candidates.retain(|table| role::may_select(role, table.relation));
+    if candidates.is_empty() {
+        let table = relation::display(first);
+        return Err(Error::denied(format!("permission denied for change table {table}"))
+            .oracle(31466)
+            .hint(format!(
+                "Have its publisher run: GRANT SELECT ON {table} TO {};",
+                role::quoted_name(role)
+            )));
+    }
+    for table in &candidates {
+        if let Some((schema, name)) =
+            relation::schema_of(table.relation).zip(relation::name_of(table.relation))
+        {
+            lookup::check_may_use(role, schema, &name.schema)?;
+        }
+    }
+    Ok(candidates)
+}
+
+/// The first window starts where all of the subscription's tables and columns are whole.
+pub fn activate(call: &Call) -> Result<()> {
+    let subscription = inactive_subscription(Arguments::new(call, Family::Subscription))?;
+    if let Some(error) = waiting::stop_error(&sets::get(subscription.set_id)?)? {
+        return Err(error);
+    }
+    // A purge either ends before we look, or starts after we commit and sees us.
+    lookup::tables(&subscription)?.iter().for_each(|table| table.key().lock(Mode::Share));
+    let tables = lookup::tables(&subscription)?;
+    let mut start = tables.iter().map(|table| table.purged_through).max().ok_or_else(|| {
+        Error::wrong_state(format!("subscription \"{}\" has no tables", subscription.name))
+            .oracle(31409)
+            .hint("Call cdc_subscribe.subscribe first.")
+    })?;
+    for (table, subscribed) in tables.iter().zip(subscriptions::tables(subscription.handle)?) {
+        let columns = tables::columns(table.id)?.into_iter();
+        let read = columns.filter(|column| {
+            column.source_number.is_some() && subscribed.columns.contains(&column.name)
+        });
+        start = read.map(|column| column.added_after).fold(start, i64::max);
+    }
+    subscriptions::activate(subscription.handle, start)
+}
+
+pub fn drop_own(call: &Call) -> Result<()> {
+    remove(&lookup::subscription(Arguments::new(call, Family::Subscription))?)
+}
+
+pub fn remove(subscription: &Subscription) -> Result<()> {
+    subscriptions::tables(subscription.handle)?.iter().try_for_each(views::remove)?;
+    subscriptions::delete(subscription.handle)
+}

@@ -1,0 +1,214 @@
+//! Moving a subscription's window, and the bounds that its views read.
+
+use std::time::Duration;
+
+use super::lookup;
+use crate::arguments::{Arguments, Family};
+use crate::catalog::sets::{self, ChangeSet};
+use crate::catalog::subscriptions::{self, Marker, Subscription};
+use crate::catalog::tables::{self, ChangeTable};
+use crate::pg::call::Call;
+use crate::pg::spi::Sees;
+use crate::pg::text::{quote_identifier, quote_literal};
+use crate::pg::{Error, Result, SqlState, Timestamp, relation, role, xact};
+use crate::store::positions::Clock;
+use crate::store::rows::{self, Range};
+use crate::store::views;
+use crate::worker::waiting;
+
+/// An active subscription of the caller's, locked.
+struct Window {
+    subscription: Subscription,
+    set: ChangeSet,
+    tables: Vec<ChangeTable>,
+}
+
+impl Window {
+    fn find(arguments: Arguments) -> Result<Self> {
+        let subscription = lookup::subscription(arguments)?;
+        if !subscription.is_active {
+            return Err(Error::wrong_state(format!(
+                "subscription \"{}\" is not active",
+                subscription.name
+            ))
+            .oracle(31429)
+            .hint("Call cdc_subscribe.activate_subscription first."));
+        }
+        Ok(Self {
+            set: sets::get(subscription.set_id)?,
+            tables: lookup::tables(&subscription)?,
+            subscription,
+        })
+    }
+
+    fn has_rows(&self, range: Range) -> Result<bool> {
+        for table in self.tables.iter().filter(|_| range.after < range.through) {
+            if rows::exist(table.relation, range)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Cuts the range at the first transaction that committed after `time`.
+    fn cut_at(&self, mut range: Range, time: Option<Timestamp>) -> Result<Range> {
+        for (table, time) in self.tables.iter().filter_map(|table| Some((table, time?))) {
+            range.through = rows::end_at_time(table, range, time)?;
+        }
+        Ok(range)
+    }
+
+    /// What lies beyond the window, is complete, and can be seen by the caller.
+    fn available(&self) -> Result<Range> {
+        let settled = Clock::from(&self.set).settled(Sees::Transaction)?;
+        let mut range = Range { after: self.subscription.high, through: settled };
+        if self.set.is_synchronous && xact::keeps_snapshot() {
+            for table in &self.tables {
+                range.through = rows::end_of_visible(table, range)?;
+            }
+        }
+        Ok(range)
+    }
+
+    fn next_marker(&self) -> Result<Option<Marker>> {
+        let Subscription { handle, handles_markers, high, accepted_through, .. } =
+            self.subscription;
+        if handles_markers {
+            Ok(None)
+        } else {
+            subscriptions::next_marker(handle, high.max(accepted_through))
+        }
+    }
+
+    fn marker_error(&self, marker: &Marker) -> Error {
+        let table = relation::display(marker.relation);
+        let (what, remedy) = match marker.operation.as_str() {
+            "T" => ("was emptied", "Empty what you load from it"),
+            _ => ("changed in a way that no change rows show", "Reload what you load from it"),
+        };
+        let name = quote_literal(&quote_identifier(&self.subscription.name));
+        Error::wrong_state(format!("the source of change table {table} {what}"))
+            .detail(format!(
+                "The next transaction, at cscn$ {}, has a row with operation$ '{}'. Its cause: {}",
+                marker.cscn, marker.operation, marker.cause
+            ))
+            .hint(format!("{remedy}, then run: SELECT cdc_subscribe.accept_marker({name});"))
+    }
+}
+
+pub fn extend(call: &Call) -> Result<()> {
+    let arguments = Arguments::new(call, Family::Subscription);
+    let upper_bound = arguments.optional("upper_bound")?;
+    let window = Window::find(arguments)?;
+    let set = &window.set;
+    if set.is_synchronous && upper_bound.is_some() {
+        return Err(Error::unsupported("upper_bound is not available in a synchronous change set")
+            .oracle(31508)
+            .hint("Leave it out."));
+    }
+    let mut range = window.cut_at(window.available()?, upper_bound)?;
+    let marker = window.next_marker()?.filter(|marker| marker.cscn <= range.through);
+    range.through = marker.as_ref().map_or(range.through, |marker| marker.cscn - 1);
+
+    // What came before a marker or a stop is delivered first; only then does the call fail.
+    let stop = if set.is_enabled { None } else { waiting::stop_error(set)? };
+    let obstacle = marker.map(|marker| window.marker_error(&marker)).or(stop.clone());
+    let is_empty = match set.is_synchronous || obstacle.is_some() {
+        true => !window.has_rows(range)?,
+        false => range.through <= range.after,
+    };
+    if let Some(error) = obstacle.filter(|_| is_empty) {
+        return Err(error);
+    }
+    if !set.is_enabled && !set.has_ended {
+        stop.unwrap_or_else(|| waiting::disabled_error(set)).warn();
+    }
+    // A transaction that has the tables locked would not otherwise hear of a new segment.
+    xact::accept_invalidations();
+    subscriptions::set_high(
+        window.subscription.handle,
+        if is_empty { range.after } else { range.through },
+    )
+}
+
+pub fn purge(call: &Call) -> Result<()> {
+    let arguments = Arguments::new(call, Family::Subscription);
+    let lower_bound = arguments.optional("lower_bound")?;
+    let window = Window::find(arguments)?;
+    let Subscription { handle, low, high, .. } = window.subscription;
+    // The last window before a stop must still be one that can be loaded and purged.
+    if let Some(error) = waiting::stop_error(&window.set)?.filter(|_| low == high) {
+        return Err(error);
+    }
+    subscriptions::set_low(
+        handle,
+        window.cut_at(Range { after: low, through: high }, lower_bound)?.through.max(low),
+    )?;
+
+    for (id, controls) in subscriptions::lacking_controls(handle)? {
+        let subscribed =
+            subscriptions::tables(handle)?.into_iter().find(|subscribed| subscribed.id == id);
+        let table = window
+            .tables
+            .iter()
+            .find(|table| subscribed.as_ref().is_some_and(|own| own.table_id == Some(table.id)));
+        if let Some((table, subscribed)) = table.zip(subscribed) {
+            views::extend(table, subscribed, &controls)?;
+        }
+    }
+    Ok(())
+}
+
+/// Lets the window pass the next transaction that has a `T` or an `X` row.
+pub fn accept_marker(call: &Call) -> Result<()> {
+    let window = Window::find(Arguments::new(call, Family::Subscription))?;
+    let marker = window.next_marker()?.ok_or_else(|| {
+        Error::wrong_state(format!(
+            "no marker is in the way of subscription \"{}\"",
+            window.subscription.name
+        ))
+        .hint("Call this after cdc_subscribe.extend_window has reported one.")
+    })?;
+    subscriptions::accept_through(window.subscription.handle, marker.cscn)
+}
+
+pub fn wait_for_capture(call: &Call) -> Result<()> {
+    let arguments = Arguments::new(call, Family::Set);
+    let set = lookup::set(&arguments.name("change_set_name")?, 31410)?;
+    let timeout: Duration = arguments.required("timeout", arguments.optional("timeout")?)?;
+    let may_read = |table: &ChangeTable| role::may_select(role::current(), table.relation);
+    if set.publisher.is_some_and(|publisher| !role::acts_for(publisher))
+        && !tables::in_set(set.id)?.iter().any(may_read)
+    {
+        return Err(Error::denied(format!("permission denied for change set \"{}\"", set.name))
+            .hint("Have its publisher grant you SELECT on one of its change tables."));
+    }
+    waiting::for_capture(&set, timeout)
+}
+
+fn bounds(call: &Call) -> Result<(i64, i64)> {
+    call.get("handle")?.map_or(Ok(None), subscriptions::window)?.ok_or_else(|| {
+        Error::new(SqlState::ERRCODE_UNDEFINED_OBJECT, "this view's subscription does not exist")
+            .oracle(31425)
+            .hint("Drop the view, and subscribe again.")
+    })
+}
+
+/// A statement with an old snapshot has an old window, whose segments may have been dropped since.
+/// It would find them empty.
+pub fn low(call: &Call) -> Result<i64> {
+    let (low, high) = bounds(call)?;
+    let purged_through = call.get("table_id")?.map_or(Ok(None), subscriptions::purged_through)?;
+    match purged_through.is_some_and(|purged| low < purged && low < high) {
+        false => Ok(low),
+        true => Err(Error::new(
+            SqlState::ERRCODE_T_R_SERIALIZATION_FAILURE,
+            "the window that this transaction sees has been purged",
+        )
+        .hint("Start a new transaction.")),
+    }
+}
+
+pub fn high(call: &Call) -> Result<i64> {
+    Ok(bounds(call)?.1)
+}

@@ -1,0 +1,151 @@
+//! What happens at the end of every transaction.
+
+use std::time::{Duration, Instant};
+
+use super::{shared, synchronous};
+use crate::catalog::sets::{self, ChangeSet};
+use crate::catalog::{self};
+use crate::pg::hooks::{self, Ending, Hooks};
+use crate::pg::{Error, Local, Lsn, Result, process, slot, wal, xact};
+use crate::reader::{notes, trigger};
+
+const POLL: Duration = Duration::from_millis(5);
+/// How long a worker may take to appear, or a slot to go.
+const PATIENCE: Duration = Duration::from_secs(10);
+const BLOCKER_NOTICE_AFTER: Duration = Duration::from_secs(1);
+
+/// The slots that this transaction's commit waits for.
+#[derive(Default)]
+struct Awaited {
+    starting: Vec<ChangeSet>,
+    leaving: Vec<String>,
+}
+
+static AWAITED: Local<Option<Awaited>> = Local::new(None);
+static LAST_TOLD: Local<Lsn> = Local::new(Lsn(0));
+
+pub fn install() {
+    hooks::install(Hooks {
+        before_end,
+        committed,
+        released,
+        abandoned: || {
+            trigger::take();
+            AWAITED.take();
+            forget_from(0);
+        },
+        rolled_back_to: |subtransaction| {
+            trigger::roll_back_to(subtransaction);
+            forget_from(subtransaction);
+        },
+        invalidated: synchronous::invalidate,
+    });
+}
+
+fn forget_from(subtransaction: u32) {
+    notes::reset();
+    catalog::retract(subtransaction);
+}
+
+fn before_end(ending: Ending) -> Result<()> {
+    synchronous::deliver()?;
+    let announced = catalog::announced();
+    if announced.is_empty() || process::is_worker() {
+        return Ok(());
+    }
+    if ending == Ending::Prepare {
+        return Err(Error::unsupported(
+            "cannot PREPARE a transaction that has changed a log-based change set",
+        )
+        .hint("Change the set in a transaction of its own."));
+    }
+    if shared::desk().is_none() {
+        return Ok(());
+    }
+    let all = if catalog::is_installed() { sets::all()? } else { Vec::new() };
+    let wanted: Vec<_> = all.iter().filter_map(ChangeSet::slot_name).collect();
+    let leaving = slot::ours()
+        .into_iter()
+        .map(|slot| slot.name)
+        .filter(|name| !wanted.contains(name))
+        .collect();
+    let mut starting = Vec::new();
+    for set in all.into_iter().filter(|set| announced.contains(&set.id) && set.slot_id.is_some()) {
+        if sets::progress(set.id, crate::pg::spi::Sees::Latest)?.slot_id != set.slot_id {
+            starting.push(set);
+        }
+    }
+    AWAITED.replace(Some(Awaited { starting, leaving }));
+    Ok(())
+}
+
+fn committed() {
+    let announced = catalog::announced();
+    forget_from(0);
+    shared::seats()
+        .filter(|seat| announced.contains(&seat.set()))
+        .for_each(shared::Seat::tell_of_change);
+    if !announced.is_empty() && shared::own_seat().is_none() {
+        shared::request_supervision(false);
+    }
+    let has_written = LAST_TOLD.replace(wal::last_commit()) != wal::last_commit();
+    if has_written && !process::is_worker() {
+        shared::seats().for_each(|seat| seat.tell_of_commit(xact::commits_asynchronously()));
+    }
+}
+
+/// The locks are gone, so those whom the worker waits for are not waiting for us. The commit is
+/// done, so nothing here may fail.
+fn released() {
+    let Some(Awaited { starting, leaving }) = AWAITED.take() else { return };
+    let mut is_patient = true;
+    for set in &starting {
+        if let Err(cause) = await_slot(set, &mut is_patient) {
+            Error::remark(format!("change set \"{}\" has not started capturing", set.name))
+                .detail(format!("{cause} Changes that commit before it starts are not captured."))
+                .hint("Watch its state in cdc_monitor.change_sets, or call cdc_subscribe.wait_for_capture.")
+                .warn();
+        }
+    }
+    let began = Instant::now();
+    while is_patient
+        && began.elapsed() < PATIENCE
+        && slot::ours().iter().any(|slot| leaving.contains(&slot.name))
+    {
+        is_patient = process::wait_after_commit(POLL);
+    }
+}
+
+fn await_slot(set: &ChangeSet, is_patient: &mut bool) -> Result<(), &'static str> {
+    let name = set.slot_name().unwrap_or_default();
+    let began = Instant::now();
+    let mut last_seen = began;
+    let mut named = None;
+    while !slot::find(&name).is_some_and(|slot| slot.is_ready) {
+        if !*is_patient {
+            return Err("The wait for its replication slot was cancelled.");
+        }
+        match shared::find_seat(set.id, set.slot_id) {
+            Some(seat) if seat.has_failed() => return Err("Its worker has failed."),
+            Some(seat) => {
+                last_seen = Instant::now();
+                let blocker = process::awaited_transaction(seat.address());
+                if let Some((xid, pid)) =
+                    blocker.filter(|_| began.elapsed() >= BLOCKER_NOTICE_AFTER && blocker != named)
+                {
+                    let who = pid.map_or(format!("prepared transaction {xid}"), |pid| {
+                        format!("transaction {xid} of process {pid}")
+                    });
+                    Error::remark(format!("change set \"{}\" is waiting for {who} to end", set.name))
+                        .detail("A replication slot can start only when every transaction that was writing has ended.")
+                        .notice();
+                    named = blocker;
+                }
+            }
+            None if last_seen.elapsed() >= PATIENCE => return Err("No worker is running for it."),
+            None => {}
+        }
+        *is_patient = process::wait_after_commit(POLL);
+    }
+    Ok(())
+}

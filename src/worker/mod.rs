@@ -1,0 +1,88 @@
+//! What moves changes from the readers to the store: background workers for log-based sets, and
+//! the end of the writing transaction itself for synchronous ones.
+//!
+//! The launcher is connected to no database. It sends a short-lived supervisor into each that may
+//! need attention, which starts that database's capture workers and drops its leftover slots, and
+//! from time to time a housekeeper, which purges.
+
+mod capture;
+mod commit;
+mod delivery;
+mod housekeeper;
+mod launcher;
+pub mod prerequisites;
+pub mod shared;
+mod supervisor;
+pub mod synchronous;
+pub mod waiting;
+
+use serde::{Deserialize, Serialize};
+
+use crate::pg::{self, Oid, Result, process, setting};
+
+#[derive(Serialize, Deserialize)]
+enum Job {
+    Launch,
+    Supervise { database: Oid },
+    Capture { database: Oid, set: i32, slot_id: i64 },
+    KeepHouse { database: Oid, purge: bool },
+}
+
+process::export_job!(Job);
+
+impl process::Job for Job {
+    fn kind(&self) -> &'static str {
+        match self {
+            Self::Launch => "pg_cdc launcher",
+            Self::Supervise { .. } => "pg_cdc supervisor",
+            Self::Capture { .. } => "pg_cdc capture",
+            Self::KeepHouse { .. } => "pg_cdc housekeeper",
+        }
+    }
+
+    fn database(&self) -> Option<Oid> {
+        match *self {
+            Self::Launch => None,
+            Self::Supervise { database }
+            | Self::Capture { database, .. }
+            | Self::KeepHouse { database, .. } => Some(database),
+        }
+    }
+
+    fn run(self) -> Result<()> {
+        override_session_defaults();
+        match self {
+            Self::Launch => launcher::run(),
+            Self::Supervise { .. } => supervisor::run(),
+            Self::Capture { set, slot_id, .. } => capture::run(set, slot_id),
+            Self::KeepHouse { purge, .. } => housekeeper::run(purge),
+        }
+    }
+}
+
+/// A database's owner can give it defaults that are meant for sessions.
+fn override_session_defaults() {
+    for (name, value) in [
+        (c"search_path", "pg_catalog, pg_temp"),
+        (c"default_transaction_isolation", "read committed"),
+        (c"default_transaction_read_only", "off"),
+        (c"lock_timeout", "0"),
+        (c"transaction_timeout", "0"),
+        (c"jit", "off"),
+        // What a worker loses in a crash it does again, and it must not wait for a standby.
+        (c"synchronous_commit", "off"),
+    ] {
+        if setting::get(name).is_some() {
+            setting::set_for_process(name, value);
+        }
+    }
+}
+
+pub fn install() -> Result<()> {
+    commit::install();
+    if process::is_preloading() {
+        pg::shmem::request::<shared::Area>();
+        process::register(&Job::Launch)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,217 @@
+//! Shared memory: a seat for each capture worker, and requests to the launcher. It holds only
+//! hints and progress; the catalog has the truth.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU8, AtomicU32, AtomicU64};
+
+use bytemuck::Zeroable;
+
+use crate::pg::process::{self, Address};
+use crate::pg::{Error, Local, Lsn, Oid, Result, setting, shmem};
+
+pub struct Area;
+
+impl shmem::Layout for Area {
+    type Header = Desk;
+    type Element = Seat;
+
+    fn length() -> usize {
+        setting::max_worker_processes()
+    }
+}
+
+/// Where the launcher is reached.
+#[derive(Zeroable)]
+pub struct Desk {
+    launcher: AtomicU32,
+    /// Databases to supervise: an OID shifted left, and a bit for "after a pause". Zero is free.
+    requests: [AtomicU64; 32],
+    /// A request found no room, so every database needs a visit.
+    has_overflowed: AtomicBool,
+    last_finding: AtomicU8,
+}
+
+/// What the supervisor found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Finding {
+    NoChangeTables = 1,
+    ChangeTables = 2,
+}
+
+pub fn desk() -> Option<&'static Desk> {
+    shmem::get::<Area>().map(|(desk, _)| desk)
+}
+
+/// Asks for a supervisor in the current database.
+pub fn request_supervision(after_pause: bool) {
+    let Some(desk) = desk() else { return };
+    let request = u64::from(process::database().to_u32()) << 1 | u64::from(after_pause);
+    let is_filed = desk.requests.iter().any(|place| {
+        match place.compare_exchange(0, request, SeqCst, SeqCst) {
+            Ok(_) => true,
+            Err(other) => other == request,
+        }
+    });
+    if !is_filed {
+        desk.has_overflowed.store(true, SeqCst);
+    }
+    process::wake(desk.launcher.load(SeqCst));
+}
+
+impl Desk {
+    pub fn attend(&self) {
+        self.launcher.store(process::address(), SeqCst);
+    }
+
+    /// Each database, and whether it is to be visited after a pause.
+    pub fn take_requests(&self) -> Vec<(Oid, bool)> {
+        let requests =
+            self.requests.iter().map(|place| place.swap(0, SeqCst)).filter(|request| *request != 0);
+        requests.map(|request| (Oid::from((request >> 1) as u32), request & 1 == 1)).collect()
+    }
+
+    pub fn take_overflow(&self) -> bool {
+        self.has_overflowed.swap(false, SeqCst)
+    }
+
+    pub fn report(&self, finding: Finding) {
+        self.last_finding.store(finding as u8, SeqCst);
+    }
+
+    /// `None` if the supervisor failed.
+    pub fn take_finding(&self) -> Option<Finding> {
+        let reported = self.last_finding.swap(0, SeqCst);
+        [Finding::NoChangeTables, Finding::ChangeTables]
+            .into_iter()
+            .find(|finding| *finding as u8 == reported)
+    }
+}
+
+#[derive(Zeroable)]
+pub struct Seat {
+    /// Zero while the seat is free.
+    pid: AtomicI32,
+    /// Set last and cleared first: the other fields count only while it is set.
+    database: AtomicU32,
+    set: AtomicI32,
+    slot_id: AtomicI64,
+    address: AtomicU32,
+    /// Counts the commits that changed the set.
+    generation: AtomicU64,
+    /// Everything that committed up to here is in the change tables.
+    delivered: AtomicU64,
+    /// Whether the worker is asleep until the next commit.
+    is_listening: AtomicBool,
+    /// Whether a commit is waiting for someone to flush it.
+    has_unflushed: AtomicBool,
+    has_failed: AtomicBool,
+}
+
+static OWN_SEAT: Local<Option<&'static Seat>> = Local::new(None);
+
+/// The seats of the current database's workers.
+pub fn seats() -> impl Iterator<Item = &'static Seat> {
+    let database = process::database().to_u32();
+    let all = shmem::get::<Area>().map_or(&[][..], |(_, seats)| seats);
+    all.iter().filter(move |seat| database != 0 && seat.database.load(SeqCst) == database)
+}
+
+pub fn find_seat(set: i32, slot_id: Option<i64>) -> Option<&'static Seat> {
+    seats().find(|seat| (seat.set(), Some(seat.slot_id())) == (set, slot_id))
+}
+
+pub fn own_seat() -> Option<&'static Seat> {
+    OWN_SEAT.get()
+}
+
+/// Seats this process until it exits. `None` if the set has a worker already.
+pub fn take_seat(set: i32, slot_id: i64) -> Result<Option<&'static Seat>> {
+    let claim = |seat: &&Seat| seat.pid.compare_exchange(0, process::pid(), SeqCst, SeqCst).is_ok();
+    let seat = shmem::get::<Area>().and_then(|(_, seats)| seats.iter().find(claim));
+    let seat = seat.ok_or_else(|| Error::internal("no seat is free for a capture worker"))?;
+    seat.set.store(set, SeqCst);
+    seat.slot_id.store(slot_id, SeqCst);
+    seat.address.store(process::address(), SeqCst);
+    seat.delivered.store(0, SeqCst);
+    seat.has_failed.store(false, SeqCst);
+    seat.database.store(process::database().to_u32(), SeqCst);
+    OWN_SEAT.replace(Some(seat));
+    process::on_exit(|| leave_seat(true));
+    let is_alone =
+        seats().filter(|other| (other.set(), other.slot_id()) == (set, slot_id)).count() == 1;
+    Ok(is_alone.then_some(seat))
+}
+
+/// Frees this process's seat, and has a supervisor see whether another worker is needed.
+pub fn leave_seat(after_pause: bool) {
+    if let Some(seat) = OWN_SEAT.take() {
+        seat.database.store(0, SeqCst);
+        seat.pid.store(0, SeqCst);
+        request_supervision(after_pause);
+    }
+}
+
+impl Seat {
+    pub fn set(&self) -> i32 {
+        self.set.load(SeqCst)
+    }
+
+    pub fn slot_id(&self) -> i64 {
+        self.slot_id.load(SeqCst)
+    }
+
+    pub fn pid(&self) -> i32 {
+        self.pid.load(SeqCst)
+    }
+
+    pub fn address(&self) -> Address {
+        self.address.load(SeqCst)
+    }
+
+    pub fn wake(&self) {
+        process::wake(self.address());
+    }
+
+    pub fn generation(&self) -> u64 {
+        self.generation.load(SeqCst)
+    }
+
+    pub fn tell_of_change(&self) {
+        self.generation.fetch_add(1, SeqCst);
+        self.wake();
+    }
+
+    /// Runs at every commit in the database, so it writes only where it must.
+    pub fn tell_of_commit(&self, is_unflushed: bool) {
+        if is_unflushed && !self.has_unflushed.load(SeqCst) {
+            self.has_unflushed.store(true, SeqCst);
+        }
+        if self.is_listening.load(SeqCst) && self.is_listening.swap(false, SeqCst) {
+            self.wake();
+        }
+    }
+
+    pub fn set_listening(&self, is_listening: bool) {
+        self.is_listening.store(is_listening, SeqCst);
+    }
+
+    pub fn take_unflushed(&self) -> bool {
+        self.has_unflushed.swap(false, SeqCst)
+    }
+
+    pub fn delivered(&self) -> Lsn {
+        Lsn(self.delivered.load(SeqCst))
+    }
+
+    pub fn set_delivered(&self, position: Lsn) {
+        self.delivered.fetch_max(position.0, SeqCst);
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed.load(SeqCst)
+    }
+
+    pub fn set_failed(&self) {
+        self.has_failed.store(true, SeqCst);
+    }
+}

@@ -1,0 +1,83 @@
+//! Brings one database's workers and slots in line with its catalog, and exits.
+
+use super::Job;
+use super::shared::{self, Finding};
+use crate::catalog::sets::{self, ChangeSet};
+use crate::catalog::{self, tables};
+use crate::pg::process::{self, Worker};
+use crate::pg::spi::Sees;
+use crate::pg::{Error, Result, SqlState, setting, slot, wal, xact};
+
+pub fn run() -> Result<()> {
+    // Other databases are waiting their turn.
+    setting::set_for_process(c"lock_timeout", "1s");
+    let finding = xact::run(|| {
+        let is_installed = catalog::is_installed();
+        let all = if is_installed { sets::all()? } else { Vec::new() };
+        remove_leftovers(&all);
+        for set in &all {
+            if let Some(slot_id) = set.slot_id
+                && shared::find_seat(set.id, set.slot_id).is_none()
+                && needs_worker(set)?
+            {
+                start_worker(set, slot_id)?;
+            }
+        }
+        Ok(if is_installed && tables::exist()? {
+            Finding::ChangeTables
+        } else {
+            Finding::NoChangeTables
+        })
+    })?;
+    shared::desk().inspect(|desk| desk.report(finding));
+    Ok(())
+}
+
+/// A disabled set needs one only to create its slot.
+fn needs_worker(set: &ChangeSet) -> Result<bool> {
+    let has_stopped = sets::problem(set.id)?.is_some_and(|problem| problem.has_stopped);
+    Ok(!has_stopped
+        && (set.is_enabled || sets::progress(set.id, Sees::Latest)?.slot_id != set.slot_id))
+}
+
+fn start_worker(set: &ChangeSet, slot_id: i64) -> Result<()> {
+    if Worker::start(&Job::Capture { database: process::database(), set: set.id, slot_id })?
+        .is_some()
+    {
+        return Ok(());
+    }
+    shared::request_supervision(true);
+    let error =
+        Error::new(SqlState::ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, "no background worker is free")
+            .hint(format!(
+                "Run ALTER SYSTEM SET max_worker_processes = {}; and restart the server.",
+                setting::max_worker_processes() + 8
+            ));
+    if sets::problem(set.id)?.is_none_or(|known| known.message != error.message) {
+        sets::report_problem(set.id, &error, false, None)?;
+    }
+    Ok(())
+}
+
+fn remove_leftovers(sets: &[ChangeSet]) {
+    for seat in shared::seats() {
+        if !sets.iter().any(|set| (set.id, set.slot_id) == (seat.set(), Some(seat.slot_id()))) {
+            // A worker leaves by itself and calls us back, unless it is held up creating its slot.
+            match process::awaited_transaction(seat.address()) {
+                Some(_) => process::terminate(seat.pid()),
+                None => seat.tell_of_change(),
+            }
+        }
+    }
+    let wanted: Vec<_> = sets.iter().filter_map(ChangeSet::slot_name).collect();
+    for leftover in slot::ours().iter().filter(|slot| !wanted.contains(&slot.name)) {
+        match leftover.is_active {
+            true => shared::request_supervision(true),
+            false => {
+                // Not on the word of a commit that a crash could undo.
+                wal::flush(wal::end());
+                slot::drop(&leftover.name);
+            }
+        }
+    }
+}

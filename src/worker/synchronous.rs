@@ -1,0 +1,124 @@
+//! Synchronous capture: triggers feed the transaction's spool, which is written as it commits.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use crate::catalog::{self, tables};
+use crate::change::{Commit, Event, Shape};
+use crate::pg::decoding::Images;
+use crate::pg::lock::{self, Mode};
+use crate::pg::relation::Relation;
+use crate::pg::tape::Player;
+use crate::pg::{Local, Oid, Result, Timestamp, xact};
+use crate::reader::{Spool, shapes, trigger};
+use crate::store::{Target, positions, writer};
+
+struct Cache {
+    /// The synchronous change tables of each source.
+    targets: BTreeMap<u32, Rc<[Rc<Target>]>>,
+    /// See [`catalog::bell`].
+    bell: Option<Oid>,
+    generation: u64,
+}
+
+static CACHE: Local<Cache> =
+    Local::new(Cache { targets: BTreeMap::new(), bell: None, generation: 0 });
+
+/// Drops what is cached if `relation` stands for the configuration.
+pub fn invalidate(relation: Option<Oid>) {
+    let is_rung = CACHE.with(|cache| {
+        let is_rung = relation.is_none() || relation == cache.bell;
+        if is_rung {
+            cache.targets.clear();
+            cache.generation += 1;
+        }
+        is_rung
+    });
+    shapes::forget(relation.filter(|_| !is_rung));
+}
+
+fn generation() -> u64 {
+    CACHE.with(|cache| cache.generation)
+}
+
+fn targets_of(source: Oid) -> Result<Rc<[Rc<Target>]>> {
+    if let Some(known) = CACHE.with(|cache| cache.targets.get(&source.to_u32()).cloned()) {
+        return Ok(known);
+    }
+    let bell = catalog::bell();
+    CACHE.with(|cache| cache.bell = bell);
+    let before = generation();
+    let mut all = if bell.is_some() { tables::of_source(source)? } else { Vec::new() };
+    all.retain(|table| table.is_synchronous);
+    let targets: Rc<[_]> = Target::load_all(all)?.into();
+    if generation() == before {
+        CACHE.with(|cache| cache.targets.insert(source.to_u32(), Rc::clone(&targets)));
+    }
+    Ok(targets)
+}
+
+fn shape_of(table: &Relation) -> Result<Option<Rc<Shape>>> {
+    shapes::of(table, |candidate| Ok(!targets_of(candidate)?.is_empty()))
+}
+
+pub fn capture_row(table: &Relation, images: &Images) -> Result<()> {
+    let Some(shape) = shape_of(table)? else { return Ok(()) };
+    let mut with_statement = false;
+    for columns in &shape.sources {
+        with_statement |=
+            targets_of(columns.source)?.iter().any(|target| target.needs_statements());
+    }
+    trigger::record_row(&shape, images, with_statement)
+}
+
+pub fn capture_truncation(table: &Relation) -> Result<()> {
+    let shape = shape_of(table)?;
+    let mut sources = shape.iter().flat_map(|shape| &shape.sources);
+    sources.try_for_each(|columns| trigger::record_truncation(columns.source, table.oid()))
+}
+
+pub fn capture_event(event: Event) -> Result<()> {
+    let source = event.reshapes.then(|| Relation::open(event.source)).flatten();
+    let shape = source.map_or(Ok(None), |source| shape_of(&source))?;
+    trigger::record_event(event, shape.as_ref())
+}
+
+/// Writes what the transaction has captured.
+pub fn deliver() -> Result<()> {
+    // Code on a change table, run as it is written, could itself change a source.
+    while let Some(mut spool) = trigger::take().filter(|spool| spool.count() > 0) {
+        let targets = lock_targets(&spool)?;
+        if targets.is_empty() {
+            continue;
+        }
+        let mut sets: Vec<_> = targets.iter().map(|target| target.table.set_id).collect();
+        sets.sort_unstable();
+        sets.dedup();
+        let rsids = spool.count() + 2 * (targets.len() * spool.events().count()) as u64;
+        let position = positions::claim(&sets, rsids)?;
+        writer::write(&targets, (position.0 - rsids) as i64, |writer| {
+            writer.begin(Commit { position, time: Timestamp::now(), xid: xact::top_id() });
+            spool.replay(&mut Player::default(), |change| writer.write(change))
+        })?;
+    }
+    Ok(())
+}
+
+fn lock_targets(spool: &Spool) -> Result<Vec<Rc<Target>>> {
+    let mut sources: Vec<_> = spool.sources().collect();
+    sources.sort_unstable_by_key(|source| source.to_u32());
+    sources.dedup();
+    loop {
+        let before = generation();
+        let mut targets = Vec::new();
+        for source in &sources {
+            targets.extend(targets_of(*source)?.iter().cloned());
+        }
+        targets.sort_unstable_by_key(|target| target.table.id);
+        // Taking a lock brings in the announcements of whoever had it.
+        targets.iter().for_each(|target| lock::relation(target.tail, Mode::RowExclusive));
+        if generation() == before {
+            return Ok(targets);
+        }
+    }
+}

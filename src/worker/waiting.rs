@@ -1,0 +1,94 @@
+//! Waiting for capture to catch up.
+
+use std::time::{Duration, Instant};
+
+use super::{prerequisites, shared};
+use crate::catalog::sets::{self, ChangeSet};
+use crate::catalog::{self};
+use crate::pg::text::{quote_identifier, quote_literal};
+use crate::pg::{Error, Result, SqlState, process, wal};
+use crate::store::positions;
+
+const LONGEST_POLL: Duration = Duration::from_millis(20);
+
+/// The error that tells a caller why a set has stopped, if it has.
+pub fn stop_error(set: &ChangeSet) -> Result<Option<Error>> {
+    Ok(sets::problem(set.id)?.filter(|problem| problem.has_stopped).map(|problem| {
+        Error::wrong_state(format!("change set \"{}\" has stopped: {}", set.name, problem.message))
+            .oracle(31514)
+            .hint(problem.remedy.unwrap_or_default())
+    }))
+}
+
+pub fn disabled_error(set: &ChangeSet) -> Error {
+    Error::wrong_state(format!("change set \"{}\" is disabled", set.name))
+        .detail("Its changes wait, and arrive when it is enabled.")
+        .hint(format!(
+            "Have its publisher run: SELECT cdc_publish.alter_change_set({}, enable_capture => 'Y');",
+            quote_literal(&quote_identifier(&set.name))
+        ))
+}
+
+/// Returns once everything that committed before the call can be in a window.
+pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
+    if wal::is_in_recovery() {
+        return Err(Error::wrong_state("cannot wait for capture on a standby")
+            .hint("Call it on the primary."));
+    }
+    let (began, target) = (Instant::now(), wal::end());
+    if !set.is_synchronous {
+        wal::flush(target);
+    }
+    while !has_reached(set, target)? {
+        if began.elapsed() >= timeout {
+            let problem = sets::problem(set.id)?
+                .map(|problem| format!("It is being retried after: {}.", problem.message));
+            let message = format!("timed out waiting for change set \"{}\" to catch up", set.name);
+            return Err(Error::new(SqlState::ERRCODE_QUERY_CANCELED, message)
+                .detail(
+                    problem.unwrap_or_else(|| format!("It has yet to reach position {target}.")),
+                )
+                .hint("See its state and lag in cdc_monitor.change_sets."));
+        }
+        process::wait(LONGEST_POLL.min(began.elapsed() / 50).max(Duration::from_millis(1)));
+    }
+    Ok(())
+}
+
+fn has_reached(set: &ChangeSet, target: crate::pg::Lsn) -> Result<bool> {
+    if set.is_synchronous {
+        // The rows are there, but an earlier transaction that is committing holds windows back.
+        return Ok(positions::in_flight(set.id)
+            .iter()
+            .all(|held| held.is_prepared || held.id >= target.0));
+    }
+    let set = sets::get(set.id)?;
+    if let Some(error) = stop_error(&set)? {
+        return Err(error);
+    }
+    if set.has_ended {
+        return Ok(true);
+    }
+    if !set.is_enabled {
+        return Err(disabled_error(&set));
+    }
+    if set.slot_id.is_none() {
+        return Ok(true);
+    }
+    match shared::find_seat(set.id, set.slot_id) {
+        Some(seat) if seat.delivered() >= target => return Ok(true),
+        Some(seat) => seat.wake(),
+        None if catalog::announced().contains(&set.id) => {
+            return Err(Error::wrong_state(format!(
+                "change set \"{}\" starts when this transaction commits",
+                set.name
+            ))
+            .hint("Commit first."));
+        }
+        None => {
+            prerequisites::check_settings()?;
+            shared::request_supervision(true);
+        }
+    }
+    Ok(false)
+}
