@@ -1,11 +1,11 @@
 -- Oracle's views, with Oracle's columns in Oracle's order. A column that Oracle does not use, or
 -- that has no counterpart, is NULL.
 
-CREATE VIEW cdc_dictionary.global_name AS
+CREATE VIEW cdc_dictionary.global_name WITH (security_barrier) AS
 SELECT cdc_internal.oracle_name(current_database()) AS global_name;
 COMMENT ON VIEW cdc_dictionary.global_name IS 'the name of this database';
 
-CREATE VIEW cdc_dictionary.all_change_sources AS
+CREATE VIEW cdc_dictionary.all_change_sources WITH (security_barrier) AS
 SELECT cdc_internal.oracle_name(name) AS source_name,
        NULL::bigint AS dbid,
        NULL::text AS log_directory,
@@ -23,7 +23,7 @@ SELECT cdc_internal.oracle_name(name) AS source_name,
 FROM cdc_internal.change_source;
 COMMENT ON VIEW cdc_dictionary.all_change_sources IS 'the change sources';
 
-CREATE VIEW cdc_dictionary.all_change_sets AS
+CREATE VIEW cdc_dictionary.all_change_sets WITH (security_barrier) AS
 SELECT cdc_internal.oracle_name(name) AS set_name,
        cdc_internal.oracle_name(source_name) AS change_source_name,
        begin_date,
@@ -54,7 +54,7 @@ SELECT cdc_internal.oracle_name(name) AS set_name,
 FROM cdc_internal.set_info s;
 COMMENT ON VIEW cdc_dictionary.all_change_sets IS 'the change sets that the caller publishes or may read from';
 
-CREATE VIEW cdc_dictionary.all_change_tables AS
+CREATE VIEW cdc_dictionary.all_change_tables WITH (security_barrier) AS
 SELECT cdc_internal.oracle_name(schema) AS change_table_schema,
        cdc_internal.oracle_name(name) AS change_table_name,
        cdc_internal.oracle_name(set_name) AS change_set_name,
@@ -67,7 +67,7 @@ SELECT cdc_internal.oracle_name(schema) AS change_table_schema,
 FROM cdc_internal.table_info;
 COMMENT ON VIEW cdc_dictionary.all_change_tables IS 'the change tables that the caller owns or may read';
 
-CREATE VIEW cdc_dictionary.all_change_propagations AS
+CREATE VIEW cdc_dictionary.all_change_propagations WITH (security_barrier) AS
 SELECT NULL::text AS propagation_source_name,
        NULL::text AS propagation_name,
        NULL::text AS staging_database,
@@ -76,7 +76,7 @@ SELECT NULL::text AS propagation_source_name,
 WHERE false;
 COMMENT ON VIEW cdc_dictionary.all_change_propagations IS 'the propagations of distributed change sources; a local source has none';
 
-CREATE VIEW cdc_dictionary.all_change_propagation_sets AS
+CREATE VIEW cdc_dictionary.all_change_propagation_sets WITH (security_barrier) AS
 SELECT NULL::text AS propagation_source_name,
        NULL::text AS propagation_name,
        NULL::text AS staging_database,
@@ -85,45 +85,45 @@ SELECT NULL::text AS propagation_source_name,
 WHERE false;
 COMMENT ON VIEW cdc_dictionary.all_change_propagation_sets IS 'the change sets that propagations feed; a local source has none';
 
-CREATE VIEW cdc_dictionary.change_sources AS
+CREATE VIEW cdc_dictionary.change_sources WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.all_change_sources;
 COMMENT ON VIEW cdc_dictionary.change_sources IS 'the same as all_change_sources';
 
-CREATE VIEW cdc_dictionary.change_sets AS
+CREATE VIEW cdc_dictionary.change_sets WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.all_change_sets;
 COMMENT ON VIEW cdc_dictionary.change_sets IS 'the same as all_change_sets';
 
-CREATE VIEW cdc_dictionary.change_tables AS
+CREATE VIEW cdc_dictionary.change_tables WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.all_change_tables;
 COMMENT ON VIEW cdc_dictionary.change_tables IS 'the same as all_change_tables';
 
-CREATE VIEW cdc_dictionary.change_propagations AS
+CREATE VIEW cdc_dictionary.change_propagations WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.all_change_propagations;
 COMMENT ON VIEW cdc_dictionary.change_propagations IS 'the same as all_change_propagations';
 
-CREATE VIEW cdc_dictionary.change_propagation_sets AS
+CREATE VIEW cdc_dictionary.change_propagation_sets WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.all_change_propagation_sets;
 COMMENT ON VIEW cdc_dictionary.change_propagation_sets IS 'the same as all_change_propagation_sets';
 
-CREATE VIEW cdc_dictionary.dba_source_tables AS
+CREATE VIEW cdc_dictionary.dba_source_tables WITH (security_barrier) AS
 SELECT DISTINCT cdc_internal.oracle_name(source_schema) AS source_schema_name,
        cdc_internal.oracle_name(source_name) AS source_table_name
 FROM cdc_internal.table_info WHERE is_own OR pg_has_role('pg_monitor', 'USAGE');
 COMMENT ON VIEW cdc_dictionary.dba_source_tables IS 'all source tables for pg_monitor, and otherwise the caller''s own';
 
-CREATE VIEW cdc_dictionary.all_source_tables AS
+CREATE VIEW cdc_dictionary.all_source_tables WITH (security_barrier) AS
 SELECT DISTINCT cdc_internal.oracle_name(source_schema) AS source_schema_name,
        cdc_internal.oracle_name(source_name) AS source_table_name
 FROM cdc_internal.table_info WHERE is_readable;
 COMMENT ON VIEW cdc_dictionary.all_source_tables IS 'the source tables that the caller may subscribe to';
 
-CREATE VIEW cdc_dictionary.user_source_tables AS
+CREATE VIEW cdc_dictionary.user_source_tables WITH (security_barrier) AS
 SELECT DISTINCT cdc_internal.oracle_name(source_schema) AS source_schema_name,
        cdc_internal.oracle_name(source_name) AS source_table_name
 FROM cdc_internal.table_info WHERE is_own;
 COMMENT ON VIEW cdc_dictionary.user_source_tables IS 'the source tables that the caller publishes';
 
-CREATE VIEW cdc_internal.column_info AS
+CREATE VIEW cdc_internal.column_info WITH (security_barrier) AS
 SELECT cdc_internal.oracle_name(t.set_name) AS change_set_name,
        cdc_internal.oracle_name(t.schema) AS change_table_schema,
        cdc_internal.oracle_name(t.name) AS change_table_name,
@@ -145,28 +145,28 @@ FROM cdc_internal.table_info t
      JOIN pg_attribute a ON a.attrelid = t.relation AND a.attname = c.name,
      regexp_match(format_type(a.atttypid, a.atttypmod), '\((\d+),?(-?\d+)?\)$') AS sizes;
 
-CREATE VIEW cdc_dictionary.dba_published_columns AS
+CREATE VIEW cdc_dictionary.dba_published_columns WITH (security_barrier) AS
 SELECT change_set_name, change_table_schema, change_table_name, pub_id,
        source_schema_name, source_table_name, column_name,
        data_type, data_length, data_precision, data_scale, nullable
 FROM cdc_internal.column_info WHERE is_own OR pg_has_role('pg_monitor', 'USAGE');
 COMMENT ON VIEW cdc_dictionary.dba_published_columns IS 'all columns for pg_monitor, and otherwise the caller''s own';
 
-CREATE VIEW cdc_dictionary.all_published_columns AS
+CREATE VIEW cdc_dictionary.all_published_columns WITH (security_barrier) AS
 SELECT change_set_name, pub_id,
        source_schema_name, source_table_name, column_name,
        data_type, data_length, data_precision, data_scale, nullable
 FROM cdc_internal.column_info WHERE is_readable;
 COMMENT ON VIEW cdc_dictionary.all_published_columns IS 'the columns that the caller may subscribe to';
 
-CREATE VIEW cdc_dictionary.user_published_columns AS
+CREATE VIEW cdc_dictionary.user_published_columns WITH (security_barrier) AS
 SELECT change_set_name, pub_id,
        source_schema_name, source_table_name, column_name,
        data_type, data_length, data_precision, data_scale, nullable
 FROM cdc_internal.column_info WHERE is_own;
 COMMENT ON VIEW cdc_dictionary.user_published_columns IS 'the columns that the caller publishes';
 
-CREATE VIEW cdc_dictionary.dba_subscriptions AS
+CREATE VIEW cdc_dictionary.dba_subscriptions WITH (security_barrier) AS
 SELECT handle,
        cdc_internal.oracle_name(set_name) AS set_name,
        cdc_internal.oracle_name(subscriber_name) AS username,
@@ -181,7 +181,7 @@ SELECT handle,
 FROM cdc_internal.subscription_info;
 COMMENT ON VIEW cdc_dictionary.dba_subscriptions IS 'all subscriptions for pg_monitor, and otherwise the caller''s own';
 
-CREATE VIEW cdc_dictionary.dba_subscribed_tables AS
+CREATE VIEW cdc_dictionary.dba_subscribed_tables WITH (security_barrier) AS
 SELECT b.handle,
        cdc_internal.oracle_name(t.source_schema) AS source_schema_name,
        cdc_internal.oracle_name(t.source_name) AS source_table_name,
@@ -194,7 +194,7 @@ FROM cdc_internal.subscription_info b
      LEFT JOIN pg_class c ON c.oid = v.view;
 COMMENT ON VIEW cdc_dictionary.dba_subscribed_tables IS 'all subscribed tables for pg_monitor, and otherwise the caller''s own';
 
-CREATE VIEW cdc_dictionary.dba_subscribed_columns AS
+CREATE VIEW cdc_dictionary.dba_subscribed_columns WITH (security_barrier) AS
 SELECT b.handle,
        cdc_internal.oracle_name(t.source_schema) AS source_schema_name,
        cdc_internal.oracle_name(t.source_name) AS source_table_name,
@@ -208,36 +208,36 @@ FROM cdc_internal.subscription_info b
 WHERE c.source_number IS NOT NULL;
 COMMENT ON VIEW cdc_dictionary.dba_subscribed_columns IS 'all subscribed columns for pg_monitor, and otherwise the caller''s own';
 
-CREATE VIEW cdc_dictionary.user_subscriptions AS
+CREATE VIEW cdc_dictionary.user_subscriptions WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.dba_subscriptions
 WHERE handle IN (SELECT handle FROM cdc_internal.subscription_info WHERE is_own);
 COMMENT ON VIEW cdc_dictionary.user_subscriptions IS 'the caller''s subscriptions';
 
-CREATE VIEW cdc_dictionary.all_subscriptions AS
+CREATE VIEW cdc_dictionary.all_subscriptions WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.user_subscriptions;
 COMMENT ON VIEW cdc_dictionary.all_subscriptions IS 'the same as user_subscriptions';
 
-CREATE VIEW cdc_dictionary.user_subscribed_tables AS
+CREATE VIEW cdc_dictionary.user_subscribed_tables WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.dba_subscribed_tables
 WHERE handle IN (SELECT handle FROM cdc_internal.subscription_info WHERE is_own);
 COMMENT ON VIEW cdc_dictionary.user_subscribed_tables IS 'the caller''s subscribed tables';
 
-CREATE VIEW cdc_dictionary.all_subscribed_tables AS
+CREATE VIEW cdc_dictionary.all_subscribed_tables WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.user_subscribed_tables;
 COMMENT ON VIEW cdc_dictionary.all_subscribed_tables IS 'the same as user_subscribed_tables';
 
-CREATE VIEW cdc_dictionary.user_subscribed_columns AS
+CREATE VIEW cdc_dictionary.user_subscribed_columns WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.dba_subscribed_columns
 WHERE handle IN (SELECT handle FROM cdc_internal.subscription_info WHERE is_own);
 COMMENT ON VIEW cdc_dictionary.user_subscribed_columns IS 'the caller''s subscribed columns';
 
-CREATE VIEW cdc_dictionary.all_subscribed_columns AS
+CREATE VIEW cdc_dictionary.all_subscribed_columns WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.user_subscribed_columns;
 COMMENT ON VIEW cdc_dictionary.all_subscribed_columns IS 'the same as user_subscribed_columns';
 
 -- In Oracle a log-based set is a Streams capture and a Streams apply, and scripts check on those.
 
-CREATE VIEW cdc_dictionary.dba_apply AS
+CREATE VIEW cdc_dictionary.dba_apply WITH (security_barrier) AS
 SELECT cdc_internal.oracle_name('cdc$a_' || name) AS apply_name,
        cdc_internal.oracle_name('cdc$q_' || name) AS queue_name,
        cdc_internal.oracle_name(publisher_name) AS queue_owner,
@@ -260,7 +260,7 @@ FROM cdc_internal.set_info s LEFT JOIN pg_roles r ON r.oid = s.publisher
 WHERE NOT is_synchronous AND (pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE'));
 COMMENT ON VIEW cdc_dictionary.dba_apply IS 'the log-based change sets, as apply processes';
 
-CREATE VIEW cdc_dictionary."v$streams_capture" AS
+CREATE VIEW cdc_dictionary."v$streams_capture" WITH (security_barrier) AS
 SELECT cdc_internal.oracle_name('cdc$c_' || name) AS capture_name,
        CASE state WHEN 'capturing' THEN 'CAPTURING CHANGES' ELSE 'INITIALIZING' END AS state,
        last_rsid AS total_messages_captured
@@ -268,7 +268,7 @@ FROM cdc_internal.set_info s LEFT JOIN pg_roles r ON r.oid = s.publisher
 WHERE NOT is_synchronous AND (pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE')) AND is_enabled;
 COMMENT ON VIEW cdc_dictionary."v$streams_capture" IS 'the enabled log-based change sets, as capture processes';
 
-CREATE VIEW cdc_dictionary.dba_streams_table_rules AS
+CREATE VIEW cdc_dictionary.dba_streams_table_rules WITH (security_barrier) AS
 SELECT cdc_internal.oracle_name(process.prefix || t.set_name) AS streams_name,
        process.type AS streams_type,
        cdc_internal.oracle_name(t.source_schema) AS table_owner,

@@ -1,4 +1,4 @@
-CREATE VIEW cdc_monitor.change_sets AS
+CREATE VIEW cdc_monitor.change_sets WITH (security_barrier) AS
 SELECT s.name AS set_name,
        s.state,
        s.publisher_name AS publisher,
@@ -20,12 +20,12 @@ FROM cdc_internal.set_info s
      (SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END) AS wal (head);
 COMMENT ON VIEW cdc_monitor.change_sets IS 'each change set''s state and lag, and what is wrong with it';
 
-CREATE VIEW cdc_monitor.markers AS
+CREATE VIEW cdc_monitor.markers WITH (security_barrier) AS
 SELECT t.set_name, t.relation AS change_table, m.cscn, m.operation, m.cause
 FROM cdc_internal.marker m JOIN cdc_internal.table_info t ON t.id = m.table_id;
 COMMENT ON VIEW cdc_monitor.markers IS 'the T and X rows in the change tables, with their causes';
 
-CREATE VIEW cdc_monitor.ddl_history AS
+CREATE VIEW cdc_monitor.ddl_history WITH (security_barrier) AS
 SELECT t.set_name, t.relation AS change_table, t.source_schema, t.source_name AS source_table,
        h.cscn, h.rsid, h.commit_time, h.username, cdc_publish.get_ddloper(h.operation) AS operation, h.statement
 FROM cdc_internal.ddl_history h JOIN cdc_internal.table_info t ON t.id = h.table_id;

@@ -40,6 +40,18 @@ pub(super) fn words(text: &str) -> Option<Vec<&str>> {
 }
 
 impl Arguments<'_> {
+    /// A list of columns in which NULL means all. An empty one is more likely a slip than that.
+    pub fn column_choice(self, parameter: &str) -> Result<Option<Vec<ListItem>>> {
+        match self.column_list(parameter)? {
+            None if self.optional::<String>(parameter)?.is_some() => {
+                Err(Error::invalid(format!("parameter \"{parameter}\" names no column"))
+                    .oracle(31409)
+                    .hint("List the columns, or pass NULL for all of them."))
+            }
+            list => Ok(list),
+        }
+    }
+
     /// A list of columns, each named once.
     pub fn column_list(self, parameter: &str) -> Result<Option<Vec<ListItem>>> {
         let Some(given) = self.text(parameter)? else { return Ok(None) };

@@ -47,23 +47,36 @@ pub fn bell() -> Option<Oid> {
     relation::find(relation::find_schema("cdc_internal")?, "change_table")
 }
 
-/// The log-based sets that this transaction has changed, each with the subtransaction that did.
-static ANNOUNCED: Local<Vec<(u32, i32)>> = Local::new(Vec::new());
+/// A set that this transaction has changed.
+#[derive(Clone, Copy)]
+pub struct Announcement {
+    pub set: i32,
+    pub is_synchronous: bool,
+    subtransaction: u32,
+}
+
+static ANNOUNCED: Local<Vec<Announcement>> = Local::new(Vec::new());
 
 /// Has whoever captures for a set reload its configuration once this transaction commits.
 pub fn announce(set: i32, is_synchronous: bool) {
     if is_synchronous {
         bell().into_iter().for_each(relation::invalidate);
-    } else if !announced().contains(&set) {
-        ANNOUNCED.with(|announced| announced.push((xact::subtransaction(), set)));
+    }
+    if !is_announced(set) {
+        let subtransaction = xact::subtransaction();
+        ANNOUNCED.with(|all| all.push(Announcement { set, is_synchronous, subtransaction }));
     }
 }
 
-pub fn announced() -> Vec<i32> {
-    ANNOUNCED.with(|announced| announced.iter().map(|(_, set)| *set).collect())
+pub fn announcements() -> Vec<Announcement> {
+    ANNOUNCED.get()
+}
+
+pub fn is_announced(set: i32) -> bool {
+    ANNOUNCED.with(|all| all.iter().any(|announcement| announcement.set == set))
 }
 
 /// Forgets what `subtransaction` and later ones announced.
 pub fn retract(subtransaction: u32) {
-    ANNOUNCED.with(|announced| announced.retain(|(made_in, _)| *made_in < subtransaction));
+    ANNOUNCED.with(|all| all.retain(|announcement| announcement.subtransaction < subtransaction));
 }

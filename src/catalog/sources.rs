@@ -196,6 +196,20 @@ pub fn forget_identities(tables: &[Oid]) -> Result<()> {
     execute("DELETE FROM cdc_internal.former_identity WHERE relation = ANY ($1)", &[&tables])
 }
 
+/// The publications with a column list for any table in `lineage`, or else all that have the first.
+pub fn publications(lineage: &[Oid]) -> Result<Vec<String>> {
+    query(
+        "WITH listing AS (
+             SELECT p.pubname FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
+             WHERE r.prrelid = ANY ($1) AND r.prattrs IS NOT NULL)
+         SELECT pubname FROM listing
+         UNION SELECT p.pubname FROM pg_publication p, pg_get_publication_tables(p.pubname::text) t
+               WHERE t.relid = ANY ($1) AND NOT EXISTS (SELECT FROM listing)
+         ORDER BY 1",
+        &[&lineage],
+    )
+}
+
 /// The columns of the table's primary key, or else of a unique index over columns that are NOT NULL.
 pub fn key_columns(table: Oid) -> Result<Option<Vec<i16>>> {
     query_optional(

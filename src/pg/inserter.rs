@@ -31,7 +31,7 @@ pub struct Inserter {
     ring: pg_sys::BulkInsertState,
     /// Whether nothing but block-range indexes on the rising column hangs on the table.
     is_plain: bool,
-    /// The first and the last block written.
+    /// The block that the table's rows ended in before ours, and the one that they end in now.
     blocks: Option<(u32, u32)>,
     batch_memory: Arena,
 }
@@ -146,7 +146,9 @@ impl Inserter {
             }
             let batch = &self.slots[..count];
             self.as_owner(|| self.batch_memory.run(|| self.store(batch)))?;
-            let (first, last) = (block_of(batch[0]), block_of(batch[count - 1]));
+            let starts_block = (*batch[0]).tts_tid.ip_posid == 1;
+            let first = block_of(batch[0]).saturating_sub(starts_block.into());
+            let last = block_of(batch[count - 1]);
             self.blocks = Some((self.blocks.map_or(first, |(first, _)| first), last));
             for slot in batch {
                 pg_sys::ExecClearTuple(*slot);
@@ -231,8 +233,9 @@ impl Inserter {
         })
     }
 
-    /// Stores what is left and closes the table.
-    pub fn finish(mut self) -> Result<()> {
+    /// Stores what is left and closes the table. Returns from where to where in the table's file
+    /// the rows went, in bytes.
+    pub fn finish(mut self) -> Result<std::ops::Range<u64>> {
         self.flush()?;
         // SAFETY: undoes `open`.
         unsafe {
@@ -243,8 +246,11 @@ impl Inserter {
             pg_sys::ExecCloseIndices(self.target);
             pg_sys::ExecResetTupleTable((*self.estate).es_tupleTable, false);
             pg_sys::FreeExecutorState(self.estate);
-            self.summarize(&full_ranges)
+            self.summarize(&full_ranges)?;
         }
+        let (first, last) = self.blocks.unwrap_or_default();
+        let offset = |block| u64::from(block) * u64::from(pg_sys::BLCKSZ);
+        Ok(offset(first)..offset(last))
     }
 
     /// The block ranges that these rows have filled, for each block-range index.
@@ -259,8 +265,7 @@ impl Inserter {
                 if (*index.rd_rel).relam == pg_sys::BRIN_AM_OID {
                     let options = index.rd_options.cast::<[u32; 2]>().as_ref();
                     let size = options.map_or(DEFAULT_BLOCKS_PER_RANGE, |[_, size]| *size);
-                    let starts =
-                        (first.saturating_sub(1) / size..last / size).map(|range| range * size);
+                    let starts = (first / size..last / size).map(|range| range * size);
                     ranges.extend(starts.map(|start| (index.rd_id, start)));
                 }
             }

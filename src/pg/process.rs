@@ -230,14 +230,15 @@ pub fn register(job: &impl Job) -> Result<()> {
     Ok(())
 }
 
-/// A worker that this process started, and is woken by when it stops.
+/// A worker that this process started, whose stopping wakes this process if it is a worker too.
 pub struct Worker(*mut pg_sys::BackgroundWorkerHandle);
 
 impl Worker {
     /// `None` if all of `max_worker_processes` are taken.
     pub fn start(job: &impl Job) -> Result<Option<Self>> {
         let mut worker = describe(job)?;
-        worker.bgw_notify_pid = pid();
+        // A backend has no use for the signal.
+        worker.bgw_notify_pid = if is_worker() { pid() } else { 0 };
         let mut handle = std::ptr::null_mut();
         // SAFETY: the server copies the description; the handle lives until it is dropped.
         let is_started = unsafe {

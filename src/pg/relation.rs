@@ -77,7 +77,7 @@ impl Relation {
         main_fork(self) + toast.and_then(Self::open).as_ref().map_or(0, main_fork)
     }
 
-    /// The error that a publication would give an UPDATE or a DELETE. The caller must raise one.
+    /// The error that a publication would give an UPDATE or a DELETE.
     pub fn check_publications(&self) -> Result<()> {
         error::catch(|| {
             for command in [pg_sys::CmdType::CMD_UPDATE, pg_sys::CmdType::CMD_DELETE] {

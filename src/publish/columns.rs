@@ -44,7 +44,7 @@ pub fn check_controls(controls: &[Control], is_synchronous: bool) -> Result<()> 
     }
     if controls.contains(&Control::ObjectId) {
         Error::remark(
-            "column sys_nc_oid$ will always be NULL, since PostgreSQL has no object tables",
+            "object_id gives a column sys_nc_oid$ that is always NULL, since PostgreSQL has no object tables",
         )
         .notice();
     }

@@ -181,15 +181,18 @@ fn check_publications(table: &Footing) -> Result<()> {
         return Ok(());
     }
     lock::relation(table.relation, Mode::AccessShare);
-    let checked = Relation::open(table.relation).map_or(Ok(()), |table| table.check_publications());
-    checked.map_err(|error| {
-        let name = relation::display(table.relation);
-        Error::wrong_state(format!("table {name} cannot be both captured and in a publication that leaves out columns"))
-            .detail("Capture needs REPLICA IDENTITY FULL, under which the table's updates and deletes would fail.")
-            .detail(error.detail.clone().unwrap_or_default())
-            .hint(
-                "Publish the table without a column list and with its generated columns, \
-                 or capture it in a synchronous change set.",
-            )
-    })
+    let Some(open) = Relation::open(table.relation) else { return Ok(()) };
+    let Err(cause) = open.check_publications() else { return Ok(()) };
+    let (name, publications) =
+        (relation::display(table.relation), sources::publications(&open.lineage())?);
+    Err(Error::wrong_state(format!(
+        "table {name} cannot be both captured and in publication {}, which leaves out columns",
+        publications.iter().map(|name| quote_identifier(name)).collect::<Vec<_>>().join(" or ")
+    ))
+    .detail("Capture needs REPLICA IDENTITY FULL, under which the table's updates and deletes would fail.")
+    .detail(cause.detail.clone().unwrap_or_default())
+    .hint(
+        "Publish the table without a column list and with its generated columns, \
+         or capture it in a synchronous change set.",
+    ))
 }

@@ -25,7 +25,7 @@ pub fn create(call: &Call) -> Result<()> {
 
     let is_synchronous = super::change_sources::is_synchronous(&source)?;
     if is_synchronous {
-        refuse_if_synchronous(stop_on_ddl, "stop_on_ddl")?;
+        refuse_if_synchronous(&name, stop_on_ddl, "stop_on_ddl")?;
         if begin_date.is_some() || end_date.is_some() {
             return Err(Error::unsupported(
                 "a synchronous change set cannot have a begin_date or an end_date",
@@ -81,13 +81,13 @@ fn check_dates(begin: Option<Timestamp>, end: Option<Timestamp>) -> Result<()> {
     }
 }
 
-fn refuse_if_synchronous(is_asked: bool, what: &str) -> Result<()> {
+fn refuse_if_synchronous(set: &str, is_asked: bool, what: &str) -> Result<()> {
     match is_asked {
-        true => {
-            Err(Error::unsupported(format!("{what} is not available in a synchronous change set"))
-                .oracle(31508)
-                .hint("Use a change set on hotlog_source."))
-        }
+        true => Err(Error::unsupported(format!(
+            "{what} is not available in synchronous change set \"{set}\""
+        ))
+        .oracle(31508)
+        .hint("Use a change set on hotlog_source.")),
         false => Ok(()),
     }
 }
@@ -154,9 +154,9 @@ pub fn alter(call: &Call) -> Result<()> {
 
     let mut set = lock_own(&lookup::set(&name, 31410)?)?;
     if set.is_synchronous {
-        refuse_if_synchronous(enable == Some(false), "disabling capture")?;
-        refuse_if_synchronous(stop_on_ddl == Some(true), "stop_on_ddl")?;
-        refuse_if_synchronous(recover, "recover_after_error")?;
+        refuse_if_synchronous(&name, enable == Some(false), "disabling capture")?;
+        refuse_if_synchronous(&name, stop_on_ddl == Some(true), "stop_on_ddl")?;
+        refuse_if_synchronous(&name, recover, "recover_after_error")?;
     }
     if description.is_some() || remove_description {
         set.description = description;

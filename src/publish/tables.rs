@@ -135,7 +135,7 @@ pub fn create(call: &Call) -> Result<()> {
         schema: arguments.name("source_schema")?,
         name: arguments.name("source_table")?,
     };
-    let list = arguments.column_list("column_type_list")?;
+    let list = arguments.column_choice("column_type_list")?;
     let images = [("OLD", (true, false)), ("NEW", (false, true)), ("BOTH", (true, true))];
     let (keeps_old, keeps_new) =
         arguments.keyword("capture_values", &images, 31451)?.unwrap_or((true, true));

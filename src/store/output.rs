@@ -15,6 +15,7 @@ use crate::pg::memory::Arena;
 use crate::pg::row::Row;
 use crate::pg::value::{Bytes, Value};
 use crate::pg::{Error, Result, Timestamp};
+use crate::settings;
 
 /// The control values that come from the transaction and the statement.
 pub struct Stamp {
@@ -59,8 +60,13 @@ impl Output {
         Ok(output)
     }
 
-    pub fn finish(self) -> Result<()> {
-        self.inserter.finish()
+    /// Returns the table's id if it is time to see whether its tail can be closed. Of many writers
+    /// only one is told so, and again only after the tail has grown some more.
+    pub fn finish(self) -> Result<Option<i32>> {
+        let (written, full) = (self.inserter.finish()?, settings::segment_size());
+        let step = full / 8;
+        Ok((written.end >= full && written.start / step < written.end / step)
+            .then_some(self.target.table.id))
     }
 
     fn tolerate<T>(&mut self, result: Result<T>) -> Result<Option<T>> {

@@ -21,7 +21,8 @@ fn define(
     let columns: Vec<_> =
         subscribed.columns.iter().map(|column| quote_identifier(column)).collect();
     let (handle, id) = (subscribed.handle, table.id);
-    // The subqueries run once and prune segments; the WITH clause makes the view read-only.
+    // The subqueries run once and prune segments. The first runs even if no segment has a row,
+    // so that a purged window is noticed. The WITH clause makes the view read-only.
     run_ddl(
         owner,
         &format!(
@@ -29,7 +30,8 @@ fn define(
                WITH bounds AS (
                    SELECT cdc_internal.window_low({handle}, {id}) AS low, cdc_internal.window_high({handle}) AS high)
                SELECT {} FROM {}
-               WHERE "cscn$" > (SELECT low FROM bounds) AND "cscn$" <= (SELECT high FROM bounds)"#,
+               WHERE (SELECT low < high FROM bounds)
+                 AND "cscn$" > (SELECT low FROM bounds) AND "cscn$" <= (SELECT high FROM bounds)"#,
             columns.join(", "),
             relation::display(table.relation),
         ),

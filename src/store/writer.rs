@@ -25,17 +25,16 @@ const FIXED_FORMATS: [(&std::ffi::CStr, &str); 7] = [
 ];
 
 /// Gives `work` a writer for `targets`, whose tails the caller has locked. `last_rsid` is the
-/// number before the first one to use.
-pub fn write<T>(
+/// number before the first one to use. Returns the tables whose tails may be full.
+pub fn write(
     targets: &[Rc<Target>],
     last_rsid: i64,
-    work: impl FnOnce(&mut Writer) -> Result<T>,
-) -> Result<T> {
+    work: impl FnOnce(&mut Writer) -> Result<()>,
+) -> Result<Vec<i32>> {
     let run = || {
         let mut writer = Writer::open(targets, last_rsid)?;
-        let result = work(&mut writer)?;
-        writer.outputs.into_iter().try_for_each(Output::finish)?;
-        Ok(result)
+        work(&mut writer)?;
+        writer.outputs.into_iter().filter_map(|output| output.finish().transpose()).collect()
     };
     match targets.iter().any(|target| target.has(Control::RowId)) {
         true => setting::with(&FIXED_FORMATS, run),

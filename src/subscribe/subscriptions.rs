@@ -176,7 +176,7 @@ fn data_columns(columns: &[ChangeColumn]) -> Vec<String> {
 
 /// Control columns may be listed, but every view has them anyway.
 fn wanted_columns(arguments: Arguments) -> Result<Option<Vec<String>>> {
-    let Some(list) = arguments.column_list("column_list")? else { return Ok(None) };
+    let Some(list) = arguments.column_choice("column_list")? else { return Ok(None) };
     if let Some((name, rest)) = list.iter().find_map(|item| Some((&item.name, item.rest.as_ref()?)))
     {
         return Err(Error::new(

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{shared, synchronous};
+use super::{Job, shared, synchronous};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::{self};
 use crate::pg::hooks::{self, Ending, Hooks};
+use crate::pg::process::Worker;
 use crate::pg::{Error, Local, Lsn, Result, process, slot, wal, xact};
 use crate::reader::{notes, trigger};
 
@@ -22,6 +23,8 @@ struct Awaited {
 }
 
 static AWAITED: Local<Option<Awaited>> = Local::new(None);
+/// The workers to start once this transaction has committed.
+static ERRANDS: Local<Vec<Job>> = Local::new(Vec::new());
 static LAST_TOLD: Local<Lsn> = Local::new(Lsn(0));
 
 pub fn install() {
@@ -32,6 +35,7 @@ pub fn install() {
         abandoned: || {
             trigger::take();
             AWAITED.take();
+            ERRANDS.take();
             forget_from(0);
         },
         rolled_back_to: |subtransaction| {
@@ -42,6 +46,11 @@ pub fn install() {
     });
 }
 
+/// Has a worker do `job` after this transaction, if one is free. That needs no preloading.
+pub(super) fn start_afterwards(job: Job) {
+    ERRANDS.with(|errands| errands.push(job));
+}
+
 fn forget_from(subtransaction: u32) {
     notes::reset();
     catalog::retract(subtransaction);
@@ -49,8 +58,7 @@ fn forget_from(subtransaction: u32) {
 
 fn before_end(ending: Ending) -> Result<()> {
     synchronous::deliver()?;
-    let announced = catalog::announced();
-    if announced.is_empty() || process::is_worker() {
+    if catalog::announcements().iter().all(|set| set.is_synchronous) || process::is_worker() {
         return Ok(());
     }
     if ending == Ending::Prepare {
@@ -70,7 +78,8 @@ fn before_end(ending: Ending) -> Result<()> {
         .filter(|name| !wanted.contains(name))
         .collect();
     let mut starting = Vec::new();
-    for set in all.into_iter().filter(|set| announced.contains(&set.id) && set.slot_id.is_some()) {
+    for set in all.into_iter().filter(|set| catalog::is_announced(set.id) && set.slot_id.is_some())
+    {
         if sets::progress(set.id, crate::pg::spi::Sees::Latest)?.slot_id != set.slot_id {
             starting.push(set);
         }
@@ -80,14 +89,16 @@ fn before_end(ending: Ending) -> Result<()> {
 }
 
 fn committed() {
-    let announced = catalog::announced();
-    forget_from(0);
-    shared::seats()
-        .filter(|seat| announced.contains(&seat.set()))
-        .for_each(shared::Seat::tell_of_change);
-    if !announced.is_empty() && shared::own_seat().is_none() {
-        shared::request_supervision(false);
+    if !catalog::announcements().is_empty() {
+        shared::seats()
+            .filter(|seat| catalog::is_announced(seat.set()))
+            .for_each(shared::Seat::tell_of_change);
+        if !process::is_worker() {
+            shared::request_supervision(false);
+        }
     }
+    forget_from(0);
+    ERRANDS.take().iter().for_each(|job| drop(Worker::start(job)));
     let has_written = LAST_TOLD.replace(wal::last_commit()) != wal::last_commit();
     if has_written && !process::is_worker() {
         shared::seats().for_each(|seat| seat.tell_of_commit(xact::commits_asynchronously()));

@@ -234,6 +234,7 @@ impl Delivery {
             }
             Ok(())
         })
+        .map(drop)
     }
 
     /// Ends a set that has passed its `end_date`. It gives up its slot.

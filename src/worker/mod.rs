@@ -26,6 +26,7 @@ enum Job {
     Supervise { database: Oid },
     Capture { database: Oid, set: i32, slot_id: i64 },
     KeepHouse { database: Oid, purge: bool },
+    Roll { database: Oid, table: i32 },
 }
 
 process::export_job!(Job);
@@ -36,7 +37,7 @@ impl process::Job for Job {
             Self::Launch => "pg_cdc launcher",
             Self::Supervise { .. } => "pg_cdc supervisor",
             Self::Capture { .. } => "pg_cdc capture",
-            Self::KeepHouse { .. } => "pg_cdc housekeeper",
+            Self::KeepHouse { .. } | Self::Roll { .. } => "pg_cdc housekeeper",
         }
     }
 
@@ -45,7 +46,8 @@ impl process::Job for Job {
             Self::Launch => None,
             Self::Supervise { database }
             | Self::Capture { database, .. }
-            | Self::KeepHouse { database, .. } => Some(database),
+            | Self::KeepHouse { database, .. }
+            | Self::Roll { database, .. } => Some(database),
         }
     }
 
@@ -56,6 +58,7 @@ impl process::Job for Job {
             Self::Supervise { .. } => supervisor::run(),
             Self::Capture { set, slot_id, .. } => capture::run(set, slot_id),
             Self::KeepHouse { purge, .. } => housekeeper::run(purge),
+            Self::Roll { table, .. } => housekeeper::roll(table),
         }
     }
 }

@@ -120,10 +120,6 @@ pub fn find_seat(set: i32, slot_id: Option<i64>) -> Option<&'static Seat> {
     seats().find(|seat| (seat.set(), Some(seat.slot_id())) == (set, slot_id))
 }
 
-pub fn own_seat() -> Option<&'static Seat> {
-    OWN_SEAT.get()
-}
-
 /// Seats this process until it exits. `None` if the set has a worker already.
 pub fn take_seat(set: i32, slot_id: i64) -> Result<Option<&'static Seat>> {
     let claim = |seat: &&Seat| seat.pid.compare_exchange(0, process::pid(), SeqCst, SeqCst).is_ok();

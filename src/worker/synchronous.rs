@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::{Job, commit};
 use crate::catalog::{self, tables};
 use crate::change::{Commit, Event, Shape};
 use crate::pg::decoding::Images;
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::Relation;
 use crate::pg::tape::Player;
-use crate::pg::{Local, Oid, Result, Timestamp, xact};
+use crate::pg::{Local, Oid, Result, Timestamp, process, xact};
 use crate::reader::{Spool, shapes, trigger};
 use crate::store::{Target, positions, writer};
 
@@ -96,10 +97,13 @@ pub fn deliver() -> Result<()> {
         sets.dedup();
         let rsids = spool.count() + 2 * (targets.len() * spool.events().count()) as u64;
         let position = positions::claim(&sets, rsids)?;
-        writer::write(&targets, (position.0 - rsids) as i64, |writer| {
+        let grown = writer::write(&targets, (position.0 - rsids) as i64, |writer| {
             writer.begin(Commit { position, time: Timestamp::now(), xid: xact::top_id() });
             spool.replay(&mut Player::default(), |change| writer.write(change))
         })?;
+        for table in grown {
+            commit::start_afterwards(Job::Roll { database: process::database(), table });
+        }
     }
     Ok(())
 }

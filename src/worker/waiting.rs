@@ -78,7 +78,7 @@ fn has_reached(set: &ChangeSet, target: crate::pg::Lsn) -> Result<bool> {
     match shared::find_seat(set.id, set.slot_id) {
         Some(seat) if seat.delivered() >= target => return Ok(true),
         Some(seat) => seat.wake(),
-        None if catalog::announced().contains(&set.id) => {
+        None if catalog::is_announced(set.id) => {
             return Err(Error::wrong_state(format!(
                 "change set \"{}\" starts when this transaction commits",
                 set.name

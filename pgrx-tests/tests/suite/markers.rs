@@ -96,5 +96,8 @@ fn truncate_stops_a_set_that_stops_on_ddl() {
         "t|t"
     );
     db.error("SELECT cdc_subscribe.wait_for_capture('s')").assert_code("55000");
+    db.run(EXTEND);
+    db.warnings()[0].assert_mentions("ORA-31514");
+    assert_eq!(db.changes("sub_t", "id"), ["I|1"]);
     db.error(EXTEND).assert_mentions("ORA-31514");
 }

@@ -239,10 +239,10 @@ fn views_show_only_what_the_caller_may_see() {
     ];
     // Who sees any rows in each relation. The superuser sees whatever the monitor does.
     let visibility = [
-        ("change_sets WHERE set_name = 'S'", "publisher reader"),
-        ("all_change_sets WHERE set_name = 'S'", "publisher reader"),
-        ("change_tables", "publisher reader"),
-        ("all_change_tables", "publisher reader"),
+        ("change_sets WHERE set_name = 'S'", "publisher reader monitor"),
+        ("all_change_sets WHERE set_name = 'S'", "publisher reader monitor"),
+        ("change_tables", "publisher reader monitor"),
+        ("all_change_tables", "publisher reader monitor"),
         ("dba_source_tables", "publisher monitor"),
         ("all_source_tables", "publisher reader"),
         ("user_source_tables", "publisher"),

@@ -109,6 +109,10 @@ fn stop_on_ddl_stops_before_each_statement_until_it_is_removed() {
             ),
             "N|Y"
         );
+        // What came before the stop can still be loaded, once.
+        db.extend_window("r");
+        assert_eq!(db.changes("r_t", "id"), delivered[delivered.len() - 1..]);
+        db.purge_window("r");
         assert_ora(&mut db, 31514, "SELECT cdc_subscribe.extend_window('r')");
         assert_ora(&mut db, 31514, "SELECT cdc_subscribe.purge_window('r')");
         let enable = "SELECT cdc_publish.alter_change_set('s', enable_capture => 'Y')";

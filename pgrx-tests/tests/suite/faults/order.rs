@@ -68,12 +68,8 @@ fn o1_an_interrupted_write_is_retried() {
     blocker.run("BEGIN; LOCK t_ct");
     commit_each(&mut db, 1..=2);
     db.error("SELECT cdc_subscribe.wait_for_capture('s', '50 ms')").assert_code("57014");
-    let end_the_waiting_worker = format!(
-        "SELECT bool_or(pg_terminate_backend(pid)) FROM pg_stat_activity
-         WHERE {} = ANY (pg_blocking_pids(pid))",
-        blocker.pid()
-    );
-    db.wait_for_value(&end_the_waiting_worker, "t");
+    let end_the_waiting_worker = "SELECT pg_terminate_backend(worker_pid, 60000) FROM cdc_monitor.change_sets WHERE set_name = 's'";
+    db.wait_for_value(end_the_waiting_worker, "t");
     blocker.run("COMMIT");
     assert_eq!(captured(&mut db, "t_ct", "id"), ["I|1", "I|2"]);
 }

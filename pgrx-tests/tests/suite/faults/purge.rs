@@ -64,6 +64,10 @@ fn fill_segments(db: &mut Session) {
     for step in 0..6 {
         commit_each(db, step * 50..(step + 1) * 50);
         db.wait_for_capture(SET);
+        db.wait_for_value(
+            &format!("SELECT count(*) > {} FROM {}", step / 2, segments("t_ct")),
+            "t",
+        );
     }
     assert!(db.count(&segments("t_ct")) > 2);
 }

@@ -130,7 +130,7 @@ fn users_indexes_are_maintained_in_every_segment(mode: Mode) {
         commit_each(&mut db, first..first + 100);
         db.wait_for_capture(SET);
     }
-    assert!(db.count(&segments("t_ct")) > 1);
+    db.wait_for_value(&format!("SELECT count(*) > 1 FROM {}", segments("t_ct")), "t");
     db.run("SET enable_seqscan = off");
     for condition in [
         "id IN (0, 1, 150, 300)",

@@ -121,7 +121,7 @@ fn a3_the_search_path_is_not_trusted(mode: Mode) {
     caller.run(&format!("SET search_path = pg_catalog; {SHADOW_TABLES}; RESET search_path"));
 
     mode.capture_t_with(&mut caller, "'id', row_id => 'Y', user_id => 'Y'");
-    caller.run(&alter_t_ct("add", "'v text'", &["timestamp"]));
+    caller.run(&alter_t_ct("add", "'v varchar2(10)'", &["timestamp"]));
     caller.subscribe("r", SET, &["t"]);
     caller.run("INSERT INTO t VALUES (1, 'a')");
     caller.wait_for_capture(SET);
