@@ -28,6 +28,7 @@ guarded! {
     fn XLogInsert(resource_manager: u8, info: u8) -> XLogRecPtr;
     fn datum_image_eq(left: Datum, right: Datum, by_value: bool, length: c_int) -> bool;
     fn find_all_inheritors(parent: Oid, mode: LOCKMODE, parent_counts: *mut *mut List) -> *mut List;
+    fn toast_flatten_tuple(tuple: pg_sys::HeapTuple, columns: pg_sys::TupleDesc) -> pg_sys::HeapTuple;
     fn get_partition_ancestors(relation: Oid) -> *mut List;
 }
 
@@ -51,6 +52,8 @@ pub mod unguarded {
 
     unsafe extern "C-unwind" {
         pub fn ThrowErrorData(error: *mut pg_sys::ErrorData);
+        pub fn MemoryContextAllocZero(context: pg_sys::MemoryContext, size: usize) -> *mut u8;
+        pub fn standard_ExecutorStart(query: *mut pg_sys::QueryDesc, flags: c_int);
         pub fn die(signal: c_int);
         pub fn SignalHandlerForConfigReload(signal: c_int);
         pub fn wal_segment_open(

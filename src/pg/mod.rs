@@ -14,6 +14,7 @@ pub mod error;
 pub mod event;
 mod ffi;
 pub mod hooks;
+pub mod indexing;
 pub mod inserter;
 mod local;
 pub mod lock;

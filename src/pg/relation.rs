@@ -216,9 +216,9 @@ pub fn lower_upper_bound(parent: Oid, partition: Oid, bound: i64) {
                 row,
                 (*classes).rd_att,
                 1,
-                &mut column,
-                &mut value,
-                &mut false,
+                &raw mut column,
+                &raw mut value,
+                &raw mut is_null,
             );
             pg_sys::CatalogTupleUpdate(classes, &mut (*changed).t_self, changed);
         }

@@ -6,7 +6,7 @@ use super::decoding::Images;
 use super::error::{Error, Result, SqlState, boundary};
 use super::relation::Relation;
 use super::row::Tuple;
-use super::text;
+use super::{Local, ffi, text};
 
 pub struct Firing {
     pub table: Relation,
@@ -77,6 +77,13 @@ pub unsafe fn when(
                 )))
             };
             function(&table, &Images { old: image(old)?, new: image(new)? })?;
+            // Once in a statement. Our trigger function is the one in this function's schema.
+            if std::mem::replace(&mut (*(*info).flinfo).fn_extra, info.cast()).is_null() {
+                let schema = pg_sys::get_func_namespace((*(*info).flinfo).fn_oid);
+                let mut all = triggers((*table.raw).trigdesc).iter().map(|trigger| trigger.tgfoid);
+                all.find(|oid| pg_sys::get_func_namespace(*oid) == schema)
+                    .inspect(|oid| shorten(*oid, function));
+            }
             Ok(false.into())
         })
     }
@@ -100,5 +107,96 @@ unsafe fn is_in_when_clause(info: pg_sys::FunctionCallInfo) -> bool {
                     && i32::from(variable.varattno) == pg_sys::TableOidAttributeNumber
             },
         )
+    }
+}
+
+/// Parsing and planning a WHEN clause costs each statement more than capturing its rows does. So
+/// once a backend has been through ours, the executor is handed the clause ready to run. COPY, and
+/// rows that are routed to partitions, still go the long way, to the same effect.
+#[derive(Clone, Copy)]
+struct Shortcut {
+    trigger_function: Oid,
+    function: fn(&Relation, &Images) -> Result<()>,
+    next_hook: pg_sys::ExecutorStart_hook_type,
+}
+
+static SHORTCUT: Local<Option<Shortcut>> = Local::new(None);
+
+/// # Safety
+/// `description` is null or live for `'a`.
+unsafe fn triggers<'a>(description: *mut pg_sys::TriggerDesc) -> &'a [pg_sys::Trigger] {
+    // SAFETY: a description has `numtriggers` triggers.
+    unsafe {
+        description
+            .as_ref()
+            .map_or(&[], |all| std::slice::from_raw_parts(all.triggers, all.numtriggers as usize))
+    }
+}
+
+/// Takes the shortcut from now on, for triggers with a WHEN clause that execute `trigger_function`.
+fn shorten(trigger_function: Oid, function: fn(&Relation, &Images) -> Result<()>) {
+    let next_hook = match SHORTCUT.get() {
+        Some(earlier) => earlier.next_hook,
+        // SAFETY: chains a hook.
+        None => unsafe { (&raw mut pg_sys::ExecutorStart_hook).replace(Some(on_executor_start)) },
+    };
+    SHORTCUT.replace(Some(Shortcut { trigger_function, function, next_hook }));
+}
+
+unsafe extern "C-unwind" fn on_executor_start(query: *mut pg_sys::QueryDesc, flags: i32) {
+    let Some(shortcut) = SHORTCUT.get() else { return };
+    // SAFETY: the frame owns nothing. The executor prepares a trigger's clause only if its place in
+    // `ri_TrigWhenExprs` is empty, and runs it through `evalfunc`, as it does compiled code.
+    unsafe {
+        shortcut.next_hook.unwrap_or(ffi::unguarded::standard_ExecutorStart)(query, flags);
+        let Some(estate) = (*query).estate.as_ref() else { return };
+        for target in super::cells(estate.es_opened_result_relations) {
+            let target = &*target.ptr_value.cast::<pg_sys::ResultRelInfo>();
+            let mut clause: *mut pg_sys::ExprState = std::ptr::null_mut();
+            for (index, trigger) in triggers(target.ri_TrigDesc).iter().enumerate() {
+                if trigger.tgfoid == shortcut.trigger_function && !trigger.tgqual.is_null() {
+                    if clause.is_null() {
+                        let size = size_of::<pg_sys::ExprState>();
+                        clause = ffi::unguarded::MemoryContextAllocZero(estate.es_query_cxt, size)
+                            .cast();
+                        (*clause).type_ = pg_sys::NodeTag::T_ExprState;
+                        (*clause).flags = pg_sys::EEO_FLAG_IS_QUAL as u8;
+                        (*clause).evalfunc = Some(evaluate);
+                        (*clause).evalfunc_private = target.ri_RelationDesc.cast();
+                    }
+                    *target.ri_TrigWhenExprs.add(index) = clause;
+                }
+            }
+        }
+    }
+}
+
+unsafe extern "C-unwind" fn evaluate(
+    clause: *mut pg_sys::ExprState,
+    context: *mut pg_sys::ExprContext,
+    is_null: *mut bool,
+) -> Datum {
+    // SAFETY: the frame owns nothing. The executor has the table open, and its old and new rows in
+    // the context; copies go into memory that it resets after each row.
+    unsafe {
+        boundary(|| {
+            let table = Relation::borrowed((*clause).evalfunc_private.cast());
+            let columns = (*table.raw).rd_att;
+            let [old, new] = [(*context).ecxt_innertuple, (*context).ecxt_outertuple].map(|slot| {
+                let view =
+                    |row: pg_sys::HeapTuple| Tuple::new((*row).t_data, (*row).t_len, columns);
+                let row = (!slot.is_null())
+                    .then(|| pg_sys::ExecFetchSlotHeapTuple(slot, false, &mut false))?;
+                Some(match view(row).has_external_values() {
+                    true => view(ffi::toast_flatten_tuple(row, columns)),
+                    false => view(row),
+                })
+            });
+            *is_null = false;
+            SHORTCUT
+                .get()
+                .map_or(Ok(()), |shortcut| (shortcut.function)(&table, &Images { old, new }))?;
+            Ok(false.into())
+        })
     }
 }

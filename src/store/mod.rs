@@ -17,6 +17,7 @@ pub mod writer;
 use crate::pg::spi::{self, Sees, Sql};
 use crate::pg::{Error, Local, Oid, Result, relation, role};
 
+pub use output::forget as forget_outputs;
 pub use target::Target;
 
 static RUNS_OWN_DDL: Local<bool> = Local::new(false);

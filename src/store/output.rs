@@ -1,5 +1,6 @@
 //! One change table, open for writing.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -7,15 +8,15 @@ use rustc_hash::FxHashMap;
 use super::layout::{Control, POSITION_COLUMN};
 use super::positions::Clock;
 use super::route::{Maps, Route, Step};
-use super::target::Target;
+use super::segments::Growth;
+use super::target::{Field, Target};
 use crate::catalog::tables;
 use crate::change::{Commit, Contents, Event, Operation, Shape, SourceColumns};
 use crate::pg::inserter::Inserter;
 use crate::pg::memory::Arena;
 use crate::pg::row::Row;
 use crate::pg::value::{Bytes, Value};
-use crate::pg::{Error, Result, Timestamp};
-use crate::settings;
+use crate::pg::{Error, Local, Oid, Result, Timestamp};
 
 /// The control values that come from the transaction and the statement.
 pub struct Stamp {
@@ -41,6 +42,7 @@ pub struct Line<'a> {
 
 pub struct Output {
     pub target: Rc<Target>,
+    fields: Vec<Field>,
     inserter: Inserter,
     /// Each entry holds its shape, so that no other can get the same address.
     routes: FxHashMap<*const Shape, (Rc<Shape>, Rc<Route>)>,
@@ -48,25 +50,64 @@ pub struct Output {
     /// and lose nothing, but here the application must go on, so the table gets an `X` row.
     obstacle: Option<Error>,
     has_reported_obstacle: bool,
+    /// [`Idle::invalidations`] when it was opened.
+    invalidations: u64,
+}
+
+/// A backend that captures synchronously writes a few rows at a time, again and again. It keeps
+/// its outputs, by their tails' OIDs.
+struct Idle {
+    outputs: BTreeMap<u32, Box<Output>>,
+    invalidations: u64,
+}
+
+static IDLE: Local<Idle> = Local::new(Idle { outputs: BTreeMap::new(), invalidations: 0 });
+
+/// Forgets what is kept about a relation that has changed, or with `None` about all.
+pub fn forget(relation: Option<Oid>) {
+    IDLE.with(|idle| {
+        idle.invalidations += 1;
+        match relation {
+            Some(relation) => drop(idle.outputs.remove(&relation.to_u32())),
+            None => idle.outputs.clear(),
+        }
+    });
 }
 
 impl Output {
-    pub fn open(target: Rc<Target>) -> Result<Self> {
-        let inserter = Inserter::open(super::open(target.tail)?, POSITION_COLUMN)?;
-        let routes = FxHashMap::default();
-        let mut output =
-            Self { target, inserter, routes, obstacle: None, has_reported_obstacle: false };
-        output.tolerate(output.target.check_rights())?;
+    pub fn open(target: &Rc<Target>) -> Result<Box<Self>> {
+        let (kept, invalidations) =
+            IDLE.with(|idle| (idle.outputs.remove(&target.tail.to_u32()), idle.invalidations));
+        let mut output = match kept.filter(|kept| Rc::ptr_eq(&kept.target, target)) {
+            Some(kept) => kept,
+            None => {
+                let tail = super::open(target.tail)?;
+                Box::new(Self {
+                    target: Rc::clone(target),
+                    fields: target.fields(&tail),
+                    inserter: Inserter::new(&tail, POSITION_COLUMN)?,
+                    routes: FxHashMap::default(),
+                    obstacle: None,
+                    has_reported_obstacle: false,
+                    invalidations,
+                })
+            }
+        };
+        output.invalidations = invalidations;
+        output.tolerate(target.check_rights())?;
         Ok(output)
     }
 
-    /// Returns the table's id if it is time to see whether its tail can be closed. Of many writers
-    /// only one is told so, and again only after the tail has grown some more.
-    pub fn finish(self) -> Result<Option<i32>> {
-        let (written, full) = (self.inserter.finish()?, settings::segment_size());
-        let step = full / 8;
-        Ok((written.end >= full && written.start / step < written.end / step)
-            .then_some(self.target.table.id))
+    pub fn finish(mut self: Box<Self>) -> Result<Option<Growth>> {
+        let growth = Growth::of(self.target.table.id, self.inserter.finish()?);
+        if self.target.table.is_synchronous && self.obstacle.is_none() && self.inserter.is_small() {
+            IDLE.with(|idle| {
+                if idle.invalidations == self.invalidations {
+                    idle.outputs.insert(self.target.tail.to_u32(), self);
+                }
+            });
+        }
+        Ok(growth)
     }
 
     fn tolerate<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
@@ -92,10 +133,10 @@ impl Output {
         if let Some((_, route)) = self.routes.get(&Rc::as_ptr(shape)) {
             return Ok(Some(Rc::clone(route)));
         }
-        let route = self
-            .tolerate(Route::new(&self.target, self.inserter.table(), Some(source)))?
-            .map(Rc::new);
+        let route =
+            self.tolerate(Route::new(&self.target, &self.fields, Some(source)))?.map(Rc::new);
         if let Some(route) = &route {
+            self.routes.retain(|_, (known, _)| Rc::strong_count(known) > 1);
             self.routes.insert(Rc::as_ptr(shape), (Rc::clone(shape), Rc::clone(route)));
         }
         Ok(route)
@@ -107,35 +148,29 @@ impl Output {
         let row_id = line.row.and_then(|row| route.row_id(row, arena));
         let (xid, author) = (stamp.commit.xid, stamp.statement.as_ref());
         let bytes = |bytes| Option::map_or(bytes, Value::NULL, Bytes::value);
-        self.inserter.push(|position| {
-            Ok(match route.step(position) {
-                Step::Copy(position) => {
-                    line.row.map_or(Value::NULL, |row| row.get(position, arena))
+        self.inserter.push(|position| match route.step(position) {
+            Step::Copy(position) => line.row.map_or(Value::NULL, |row| row.get(position, arena)),
+            Step::Absent | Step::Dropped => Value::NULL,
+            Step::Control(control) => match control {
+                Control::Operation => line.operation.value(),
+                Control::Cscn => cscn.into(),
+                Control::CommitTimestamp => stamp.commit.time.into(),
+                Control::XidUsn => ((xid >> 32) as i32).into(),
+                Control::XidSlt => i32::from((xid >> 16) as u16).into(),
+                Control::XidSeq => i32::from(xid as u16).into(),
+                Control::Rsid => stamp.rsid.into(),
+                Control::RowId => bytes(row_id.as_ref()),
+                Control::Username => bytes(author.map(|author| &author.user)),
+                Control::Timestamp => author.map_or(stamp.commit.time, |author| author.time).into(),
+                Control::Context => bytes(author.and_then(|author| author.context.as_ref())),
+                Control::SourceColmap => bytes(line.maps.source.as_ref()),
+                Control::TargetColmap => bytes(line.maps.target.as_ref()),
+                Control::DdlOperation => {
+                    line.ddl.map_or(Value::NULL, |(kind, _)| (kind as i32).into())
                 }
-                Step::Absent | Step::Dropped => Value::NULL,
-                Step::Control(control) => match control {
-                    Control::Operation => line.operation.value(),
-                    Control::Cscn => cscn.into(),
-                    Control::CommitTimestamp => stamp.commit.time.into(),
-                    Control::XidUsn => ((xid >> 32) as i32).into(),
-                    Control::XidSlt => i32::from((xid >> 16) as u16).into(),
-                    Control::XidSeq => i32::from(xid as u16).into(),
-                    Control::Rsid => stamp.rsid.into(),
-                    Control::RowId => bytes(row_id.as_ref()),
-                    Control::Username => bytes(author.map(|author| &author.user)),
-                    Control::Timestamp => {
-                        author.map_or(stamp.commit.time, |author| author.time).into()
-                    }
-                    Control::Context => bytes(author.and_then(|author| author.context.as_ref())),
-                    Control::SourceColmap => bytes(line.maps.source.as_ref()),
-                    Control::TargetColmap => bytes(line.maps.target.as_ref()),
-                    Control::DdlOperation => {
-                        line.ddl.map_or(Value::NULL, |(kind, _)| (kind as i32).into())
-                    }
-                    Control::DdlText => bytes(line.ddl.map(|(_, text)| text)),
-                    Control::ObjectId | Control::DdlObject => Value::NULL,
-                },
-            })
+                Control::DdlText => bytes(line.ddl.map(|(_, text)| text)),
+                Control::ObjectId | Control::DdlObject => Value::NULL,
+            },
         })
     }
 
@@ -146,7 +181,7 @@ impl Output {
         stamp: &Stamp,
         arena: &Arena,
     ) -> Result<()> {
-        let route = Route::new(&self.target, self.inserter.table(), None)?;
+        let route = Route::new(&self.target, &self.fields, None)?;
         let text = ddl.map(|event| Bytes::text(&event.statement));
         let line = Line {
             operation: &Bytes::character(&format!("{code:2}")),

@@ -4,7 +4,7 @@ use super::layout::{ColumnMap, Control};
 use super::target::{Field, Target};
 use crate::change::SourceColumns;
 use crate::pg::memory::Arena;
-use crate::pg::relation::{self, Relation};
+use crate::pg::relation;
 use crate::pg::row::Row;
 use crate::pg::value::{Bytes, Value};
 use crate::pg::{Error, Result, SqlState};
@@ -38,7 +38,7 @@ pub struct Maps {
 
 impl Route {
     /// Without `source`, the route of marker rows, which have no values of their own.
-    pub fn new(target: &Target, tail: &Relation, source: Option<&SourceColumns>) -> Result<Self> {
+    pub fn new(target: &Target, fields: &[Field], source: Option<&SourceColumns>) -> Result<Self> {
         let find = |number| source.and_then(|source| source.find(number));
         let step = |field: &Field| {
             match field {
@@ -70,7 +70,7 @@ impl Route {
             source.columns.iter().map(|(column, position)| (column.number, *position)).collect()
         };
         Ok(Self {
-            steps: target.fields(tail).iter().map(step).collect::<Result<_>>()?,
+            steps: fields.iter().map(step).collect::<Result<_>>()?,
             key: target.has(Control::RowId).then(|| key.collect()).flatten(),
             has_target_map: target.has(Control::TargetColmap),
             source_map: source.filter(|_| target.has(Control::SourceColmap)).map(numbered),

@@ -4,10 +4,13 @@
 //! never runs DDL. When the tail has grown it is closed and a new one begun, at a moment when
 //! nobody is reading the table.
 
+use serde::{Deserialize, Serialize};
+
 use super::positions::Clock;
 use super::{owner_of, run_ddl};
 use crate::catalog::segments::{self, Segment};
 use crate::catalog::tables::{self, ChangeTable};
+use crate::pg::indexing;
 use crate::pg::lock::{self, Mode};
 use crate::pg::text::{QualifiedName, quote_identifier, quote_literal};
 use crate::pg::{Error, Oid, Result, SqlState, relation, setting, xact};
@@ -16,6 +19,8 @@ use crate::settings;
 /// Each time a table has this many more segments, the next ones are twice the size. A window's
 /// query locks them all, so their number must grow slowly.
 const SEGMENTS_PER_DOUBLING: usize = 32;
+
+const STEPS_PER_SEGMENT: u64 = 16;
 
 /// Adds a tail for the rows after `after`. It stands beside its table, with the same owner, since
 /// creating an index on the table takes rights on the schemas of all its partitions.
@@ -64,6 +69,33 @@ pub fn size(segment: Oid) -> u64 {
     let size = relation::Relation::open(segment).map_or(0, |segment| segment.size());
     lock::release_relation(segment, Mode::AccessShare);
     size
+}
+
+/// A table whose tail has grown enough to need [`tend`]ing.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Growth {
+    table: i32,
+    /// Where the part that has not been tended starts, in bytes.
+    from: u64,
+}
+
+impl Growth {
+    /// Of the many writers to a tail, only the one that takes it past a step gets one.
+    pub fn of(table: i32, written: std::ops::Range<u64>) -> Option<Self> {
+        let step = settings::segment_size() / STEPS_PER_SEGMENT;
+        // Two steps back makes up for a turn that was missed.
+        let from = (written.start / step).saturating_sub(2) * step;
+        (written.start / step < written.end / step).then_some(Self { table, from })
+    }
+}
+
+/// Brings a tail's index up to date, since every query reads the blocks that it does not cover yet.
+pub fn tend(growth: Growth) -> Result<()> {
+    match segments::of(growth.table)?.last() {
+        Some(tail) => indexing::summarize(tail.relation, growth.from)?,
+        None => return Ok(()),
+    }
+    roll_if_full(growth.table)
 }
 
 /// Closes the table's tail if it is full and nobody is using it.

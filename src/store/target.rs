@@ -1,7 +1,5 @@
 //! A change table as a writer needs it.
 
-use std::cell::OnceCell;
-
 use super::layout::Control;
 use super::rights;
 use crate::catalog::segments;
@@ -19,7 +17,6 @@ pub struct Target {
     pub tail: Oid,
     pub(super) columns: Vec<ChangeColumn>,
     controls: Vec<Control>,
-    fields: OnceCell<Vec<Field>>,
 }
 
 /// What belongs at one position of the tail's rows.
@@ -40,7 +37,7 @@ impl Target {
         let columns = tables::columns(table.id)?;
         let controls = columns.iter().filter_map(|column| Control::named(&column.name)).collect();
         let tail = segments::tail(table.id)?.relation;
-        Ok(Self { table, source, tail, columns, controls, fields: OnceCell::new() })
+        Ok(Self { table, source, tail, columns, controls })
     }
 
     pub fn has(&self, control: Control) -> bool {
@@ -63,25 +60,20 @@ impl Target {
         self.columns.iter().filter_map(|column| column.source_number)
     }
 
-    pub(super) fn fields(&self, tail: &Relation) -> &[Field] {
-        self.fields.get_or_init(|| {
-            let mut fields = Vec::new();
-            for column in tail.columns() {
-                fields.resize_with(column.number as usize - 1, || Field::Dropped);
-                let known = self.columns.iter().find(|known| known.name == column.name);
-                fields.push(
-                    match (
-                        Control::named(&column.name),
-                        known.and_then(|known| known.source_number),
-                    ) {
-                        (Some(control), _) => Field::Control(control),
-                        (None, Some(source_number)) => Field::Data { source_number, column },
-                        (None, None) => Field::Dropped,
-                    },
-                );
-            }
-            fields
-        })
+    pub(super) fn fields(&self, tail: &Relation) -> Vec<Field> {
+        let mut fields = Vec::new();
+        for column in tail.columns() {
+            fields.resize_with(column.number as usize - 1, || Field::Dropped);
+            let known = self.columns.iter().find(|known| known.name == column.name);
+            fields.push(
+                match (Control::named(&column.name), known.and_then(|known| known.source_number)) {
+                    (Some(control), _) => Field::Control(control),
+                    (None, Some(source_number)) => Field::Data { source_number, column },
+                    (None, None) => Field::Dropped,
+                },
+            );
+        }
+        fields
     }
 
     /// Checks that the table's owner may still read what is about to be written.

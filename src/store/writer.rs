@@ -1,11 +1,11 @@
 //! Writes committed changes into change tables, for every reader.
 
 use std::rc::Rc;
-
-use rustc_hash::FxHashMap;
+use std::sync::LazyLock;
 
 use super::layout::Control;
 use super::output::{Author, Line, Output, Stamp};
+use super::segments::Growth;
 use super::target::Target;
 use crate::change::{Change, Commit, Event, Shape, Statement};
 use crate::pg::memory::Arena;
@@ -25,12 +25,12 @@ const FIXED_FORMATS: [(&std::ffi::CStr, &str); 7] = [
 ];
 
 /// Gives `work` a writer for `targets`, whose tails the caller has locked. `last_rsid` is the
-/// number before the first one to use. Returns the tables whose tails may be full.
+/// number before the first one to use.
 pub fn write(
     targets: &[Rc<Target>],
     last_rsid: i64,
     work: impl FnOnce(&mut Writer) -> Result<()>,
-) -> Result<Vec<i32>> {
+) -> Result<Vec<Growth>> {
     let run = || {
         let mut writer = Writer::open(targets, last_rsid)?;
         work(&mut writer)?;
@@ -43,10 +43,10 @@ pub fn write(
 }
 
 pub struct Writer {
-    outputs: Vec<Output>,
-    by_source: FxHashMap<Oid, Vec<usize>>,
+    /// In the order of their sources. Boxed, since they outlive the writer.
+    #[allow(clippy::vec_box)]
+    outputs: Vec<Box<Output>>,
     stamp: Stamp,
-    codes: Codes,
     arena: Arena,
 }
 
@@ -59,25 +59,35 @@ struct Codes {
     after: Bytes,
 }
 
+static CODES: LazyLock<Codes> = LazyLock::new(|| Codes {
+    insert: Bytes::character("I "),
+    delete: Bytes::character("D "),
+    before: Bytes::character("UO"),
+    synchronous_before: Bytes::character("UU"),
+    after: Bytes::character("UN"),
+});
+
+/// The outputs that get a source's changes in a transaction.
+fn outputs_of(
+    outputs: &mut [Box<Output>],
+    source: Oid,
+    commit: Commit,
+) -> impl Iterator<Item = &mut Box<Output>> {
+    let first = outputs.partition_point(|output| output.target.source.to_u32() < source.to_u32());
+    let of_source =
+        outputs[first..].iter_mut().take_while(move |output| output.target.source == source);
+    of_source.filter(move |output| output.target.takes(&commit))
+}
+
 impl Writer {
     fn open(targets: &[Rc<Target>], last_rsid: i64) -> Result<Self> {
-        let mut by_source: FxHashMap<_, Vec<_>> = FxHashMap::default();
-        for (index, target) in targets.iter().enumerate() {
-            by_source.entry(target.source).or_default().push(index);
-        }
+        let mut outputs = targets.iter().map(Output::open).collect::<Result<Vec<_>>>()?;
+        outputs.sort_by_key(|output| output.target.source.to_u32());
         let commit =
             Commit { position: Default::default(), time: Timestamp::of_statement(), xid: 0 };
         Ok(Self {
-            outputs: targets.iter().cloned().map(Output::open).collect::<Result<_>>()?,
-            by_source,
+            outputs,
             stamp: Stamp { commit, rsid: last_rsid, statement: None },
-            codes: Codes {
-                insert: Bytes::character("I "),
-                delete: Bytes::character("D "),
-                before: Bytes::character("UO"),
-                synchronous_before: Bytes::character("UU"),
-                after: Bytes::character("UN"),
-            },
             arena: Arena::for_transaction(),
         })
     }
@@ -108,14 +118,10 @@ impl Writer {
     }
 
     fn write_row(&mut self, shape: &Rc<Shape>, old: Option<Row>, new: Option<Row>) -> Result<()> {
-        let Self { outputs, by_source, stamp, codes, arena } = self;
+        let (Self { outputs, stamp, arena }, codes) = (self, &*CODES);
         let rsid = stamp.rsid + 1;
         for source in &shape.sources {
-            for index in by_source.get(&source.source).into_iter().flatten() {
-                let output = &mut outputs[*index];
-                if !output.target.takes(&stamp.commit) {
-                    continue;
-                }
+            for output in outputs_of(outputs, source.source, stamp.commit) {
                 stamp.rsid = rsid;
                 let Some(route) = output.route(shape, source)? else {
                     output.report_obstacle(stamp, arena)?;
@@ -141,13 +147,8 @@ impl Writer {
     }
 
     fn write_event(&mut self, event: &Event) -> Result<()> {
-        let Self { outputs, by_source, stamp, arena, .. } = self;
-        for index in by_source.get(&event.source).into_iter().flatten() {
-            let output = &mut outputs[*index];
-            if output.target.takes(&stamp.commit) {
-                output.write_event(event, stamp, arena)?;
-            }
-        }
-        Ok(())
+        let Self { outputs, stamp, arena } = self;
+        outputs_of(outputs, event.source, stamp.commit)
+            .try_for_each(|output| output.write_event(event, stamp, arena))
     }
 }

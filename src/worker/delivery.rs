@@ -16,8 +16,8 @@ use crate::pg::tape::Player;
 use crate::pg::xact::{self, Snapshot};
 use crate::pg::{Error, Lsn, Oid, Result, Timestamp, relation, wal};
 use crate::reader::local::{LocalReader, Transaction};
-use crate::settings;
 use crate::store::positions::Clock;
+use crate::store::segments::Growth;
 use crate::store::{Target, segments, writer};
 
 /// The most WAL that is read in a round, or passed over without a bookmark.
@@ -56,8 +56,7 @@ pub struct Delivery {
 #[derive(Default)]
 struct Written {
     transactions: usize,
-    /// The tables whose tails may be full.
-    grown: Vec<i32>,
+    grown: Vec<Growth>,
     /// The DDL that is next, and its position.
     stop: Option<(Error, Lsn)>,
 }
@@ -99,8 +98,8 @@ impl Delivery {
             xact::run(|| capture::stop(self.set.id, &error, Some(position)))?;
             return Ok(Outcome::Finished);
         }
-        for table in written.grown {
-            xact::run(|| segments::roll_if_full(table))?;
+        for growth in written.grown {
+            xact::run(|| segments::tend(growth))?;
         }
         if let Some(next) = self.reader.committed().first() {
             self.seat.set_delivered(next.commit.position);
@@ -166,16 +165,12 @@ impl Delivery {
         let written = xact::run(|| {
             let (count, stop) = self.deliverable();
             let Some(targets) = self.lock_targets(count) else { return Ok(Written::default()) };
-            self.write_rows(count, &targets)?;
+            let grown = self.write_rows(count, &targets)?;
             let next = self.reader.committed().get(count).map(|next| next.commit.position);
             self.progress.bookmark = before.max(next.unwrap_or(self.decoder.position()));
             if self.progress.bookmark > before {
                 sets::save_progress(self.set.id, &self.progress)?;
             }
-            let grown = targets
-                .iter()
-                .filter(|target| segments::size(target.tail) >= settings::segment_size());
-            let grown = grown.map(|target| target.table.id).collect();
             Ok(Written { transactions: count, grown, stop: stop.zip(next) })
         })?;
         if self.progress.bookmark > before {
@@ -217,7 +212,7 @@ impl Delivery {
         (are_locked && !self.is_stale()).then_some(targets)
     }
 
-    fn write_rows(&mut self, count: usize, targets: &[Rc<Target>]) -> Result<()> {
+    fn write_rows(&mut self, count: usize, targets: &[Rc<Target>]) -> Result<Vec<Growth>> {
         let Self { set, progress, reader, player, .. } = self;
         writer::write(targets, progress.last_rsid, |writer| {
             let batch = reader.committed()[..count].iter_mut();
@@ -234,7 +229,6 @@ impl Delivery {
             }
             Ok(())
         })
-        .map(drop)
     }
 
     /// Ends a set that has passed its `end_date`. It gives up its slot.

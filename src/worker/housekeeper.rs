@@ -30,6 +30,6 @@ pub fn run(purge: bool) -> Result<()> {
     Ok(())
 }
 
-pub fn roll(table: i32) -> Result<()> {
-    xact::run(|| settings::with_lock_timeout(|| segments::roll_if_full(table)))
+pub fn tend(growth: segments::Growth) -> Result<()> {
+    xact::run(|| settings::with_lock_timeout(|| segments::tend(growth)))
 }

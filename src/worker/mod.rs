@@ -19,6 +19,7 @@ pub mod waiting;
 use serde::{Deserialize, Serialize};
 
 use crate::pg::{self, Oid, Result, process, setting};
+use crate::store::segments::Growth;
 
 #[derive(Serialize, Deserialize)]
 enum Job {
@@ -26,7 +27,7 @@ enum Job {
     Supervise { database: Oid },
     Capture { database: Oid, set: i32, slot_id: i64 },
     KeepHouse { database: Oid, purge: bool },
-    Roll { database: Oid, table: i32 },
+    Tend { database: Oid, growth: Growth },
 }
 
 process::export_job!(Job);
@@ -37,7 +38,7 @@ impl process::Job for Job {
             Self::Launch => "pg_cdc launcher",
             Self::Supervise { .. } => "pg_cdc supervisor",
             Self::Capture { .. } => "pg_cdc capture",
-            Self::KeepHouse { .. } | Self::Roll { .. } => "pg_cdc housekeeper",
+            Self::KeepHouse { .. } | Self::Tend { .. } => "pg_cdc housekeeper",
         }
     }
 
@@ -47,7 +48,7 @@ impl process::Job for Job {
             Self::Supervise { database }
             | Self::Capture { database, .. }
             | Self::KeepHouse { database, .. }
-            | Self::Roll { database, .. } => Some(database),
+            | Self::Tend { database, .. } => Some(database),
         }
     }
 
@@ -58,7 +59,7 @@ impl process::Job for Job {
             Self::Supervise { .. } => supervisor::run(),
             Self::Capture { set, slot_id, .. } => capture::run(set, slot_id),
             Self::KeepHouse { purge, .. } => housekeeper::run(purge),
-            Self::Roll { table, .. } => housekeeper::roll(table),
+            Self::Tend { growth, .. } => housekeeper::tend(growth),
         }
     }
 }

@@ -25,6 +25,8 @@ struct Cache {
 static CACHE: Local<Cache> =
     Local::new(Cache { targets: BTreeMap::new(), bell: None, generation: 0 });
 
+static PLAYER: Local<Option<Player>> = Local::new(None);
+
 /// Drops what is cached if `relation` stands for the configuration.
 pub fn invalidate(relation: Option<Oid>) {
     let is_rung = CACHE.with(|cache| {
@@ -36,6 +38,7 @@ pub fn invalidate(relation: Option<Oid>) {
         is_rung
     });
     shapes::forget(relation.filter(|_| !is_rung));
+    crate::store::forget_outputs(relation.filter(|_| !is_rung));
 }
 
 fn generation() -> u64 {
@@ -97,12 +100,14 @@ pub fn deliver() -> Result<()> {
         sets.dedup();
         let rsids = spool.count() + 2 * (targets.len() * spool.events().count()) as u64;
         let position = positions::claim(&sets, rsids)?;
+        let mut player = PLAYER.take().unwrap_or_default();
         let grown = writer::write(&targets, (position.0 - rsids) as i64, |writer| {
             writer.begin(Commit { position, time: Timestamp::now(), xid: xact::top_id() });
-            spool.replay(&mut Player::default(), |change| writer.write(change))
+            spool.replay(&mut player, |change| writer.write(change))
         })?;
-        for table in grown {
-            commit::start_afterwards(Job::Roll { database: process::database(), table });
+        PLAYER.replace(Some(player));
+        for growth in grown {
+            commit::start_afterwards(Job::Tend { database: process::database(), growth });
         }
     }
     Ok(())
