@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use pgrx::pg_sys::SysCacheIdentifier::{AUTHMEMROLEMEM, AUTHOID, DATABASEOID};
 use pgrx::pg_sys::{self, Datum, Oid, XactEvent};
 
 use super::Local;
@@ -25,7 +26,8 @@ pub struct Hooks {
     pub abandoned: fn(),
     /// A subtransaction, and so every later one, has been rolled back.
     pub rolled_back_to: fn(u32),
-    /// A relation's definition may have changed, or with `None` any relation's. This comes at
+    /// A relation's definition or who may use it may have changed; with `None`, any relation's.
+    /// This comes at
     /// almost any moment, and must not use the server.
     pub invalidated: fn(Option<Oid>),
 }
@@ -40,6 +42,13 @@ pub fn install(hooks: Hooks) {
         pg_sys::RegisterSubXactCallback(Some(on_subtransaction), std::ptr::null_mut());
         pg_sys::RegisterResourceReleaseCallback(Some(on_release), std::ptr::null_mut());
         pg_sys::CacheRegisterRelcacheCallback(Some(on_invalidation), Datum::null());
+        for cache in [AUTHOID, AUTHMEMROLEMEM, DATABASEOID] {
+            pg_sys::CacheRegisterSyscacheCallback(
+                cache as i32,
+                Some(on_role_change),
+                Datum::null(),
+            );
+        }
     }
     super::event::track_statements();
 }
@@ -107,6 +116,12 @@ unsafe extern "C-unwind" fn on_release(
 unsafe extern "C-unwind" fn on_invalidation(_: Datum, relation: Oid) {
     // SAFETY: the frame owns nothing.
     unsafe { notify(|hooks| (hooks.invalidated)((relation != Oid::INVALID).then_some(relation))) }
+}
+
+/// These are the caches that the server's own record of role memberships depends on.
+unsafe extern "C-unwind" fn on_role_change(_: Datum, _: i32, _: u32) {
+    // SAFETY: the frame owns nothing.
+    unsafe { notify(|hooks| (hooks.invalidated)(None)) }
 }
 
 /// Names the function that runs when the library is loaded.

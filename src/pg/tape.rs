@@ -149,6 +149,16 @@ impl<Shape: AsRef<RowType>> Tape<Shape> {
         Ok(())
     }
 
+    /// Empties the tape for another use, keeping a little of its memory.
+    pub fn clear(&mut self) {
+        self.shapes.clear();
+        self.shape_indexes.clear();
+        self.chunks.clear();
+        self.file = None;
+        self.buffer.clear();
+        self.buffer.shrink_to(CHUNK_WORDS / 16);
+    }
+
     pub fn mark(&self) -> Mark {
         Mark { chunk: self.chunks.len(), word: self.buffer.len() }
     }

@@ -81,6 +81,12 @@ impl Spool {
         self.tape.rest()
     }
 
+    pub fn clear(&mut self) {
+        self.tape.clear();
+        self.events.clear();
+        (self.survivors, self.count) = (None, 0);
+    }
+
     pub fn mark(&self) -> Mark {
         Mark { tape: self.tape.mark(), events: self.events.len(), count: self.count }
     }

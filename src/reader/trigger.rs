@@ -18,18 +18,24 @@ struct Pending {
     empty: Vec<Oid>,
 }
 
-static PENDING: Local<Option<Pending>> = Local::new(None);
+static PENDING: Local<Option<Box<Pending>>> = Local::new(None);
+/// An empty one, whose memory the next transaction uses.
+static SPARE: Local<Option<Box<Pending>>> = Local::new(None);
 
 /// A rollback removes changes from the spool, so they need no tag.
 const UNTAGGED: u32 = 0;
 
 fn record(with_statement: bool, push: impl FnOnce(&mut Pending) -> Result<()>) -> Result<()> {
     PENDING.with(|pending| {
-        let pending = pending.get_or_insert_with(|| Pending {
-            spool: Spool::new(Lifetime::Transaction),
-            savepoints: Vec::new(),
-            statements: StatementTracker::NEW,
-            empty: Vec::new(),
+        let pending = pending.get_or_insert_with(|| {
+            SPARE.take().unwrap_or_else(|| {
+                Box::new(Pending {
+                    spool: Spool::new(Lifetime::Transaction),
+                    savepoints: Vec::new(),
+                    statements: StatementTracker::NEW,
+                    empty: Vec::new(),
+                })
+            })
         });
         let subtransaction = xact::subtransaction();
         if pending.savepoints.last().is_none_or(|(last, _)| *last < subtransaction) {
@@ -83,7 +89,22 @@ pub fn roll_back_to(subtransaction: u32) {
     });
 }
 
-/// Hands over what the transaction has recorded so far.
-pub fn take() -> Option<Spool> {
-    PENDING.take().map(|pending| pending.spool)
+/// Has `deliver` write what the transaction has recorded. Code on a change table, run as that is
+/// written, could itself change a source, so there may be more afterwards.
+pub fn drain(mut deliver: impl FnMut(&mut Spool) -> Result<()>) -> Result<()> {
+    while let Some(mut pending) = PENDING.take() {
+        if pending.spool.count() > 0 {
+            deliver(&mut pending.spool)?;
+        }
+        pending.spool.clear();
+        pending.savepoints.clear();
+        pending.statements = StatementTracker::NEW;
+        pending.empty.clear();
+        SPARE.replace(Some(pending));
+    }
+    Ok(())
+}
+
+pub fn discard() {
+    PENDING.take();
 }

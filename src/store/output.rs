@@ -50,8 +50,8 @@ pub struct Output {
     /// and lose nothing, but here the application must go on, so the table gets an `X` row.
     obstacle: Option<Error>,
     has_reported_obstacle: bool,
-    /// [`Idle::invalidations`] when it was opened.
-    invalidations: u64,
+    /// [`Idle::invalidations`] when it was last opened. While that stands, so do everyone's rights.
+    invalidations: Option<u64>,
 }
 
 /// A backend that captures synchronously writes a few rows at a time, again and again. It keeps
@@ -89,12 +89,13 @@ impl Output {
                     routes: FxHashMap::default(),
                     obstacle: None,
                     has_reported_obstacle: false,
-                    invalidations,
+                    invalidations: None,
                 })
             }
         };
-        output.invalidations = invalidations;
-        output.tolerate(target.check_rights())?;
+        if output.invalidations.replace(invalidations) != Some(invalidations) {
+            output.tolerate(target.check_rights())?;
+        }
         Ok(output)
     }
 
@@ -102,7 +103,7 @@ impl Output {
         let growth = Growth::of(self.target.table.id, self.inserter.finish()?);
         if self.target.table.is_synchronous && self.obstacle.is_none() && self.inserter.is_small() {
             IDLE.with(|idle| {
-                if idle.invalidations == self.invalidations {
+                if Some(idle.invalidations) == self.invalidations {
                     idle.outputs.insert(self.target.tail.to_u32(), self);
                 }
             });

@@ -33,7 +33,7 @@ pub fn install() {
         committed,
         released,
         abandoned: || {
-            trigger::take();
+            trigger::discard();
             AWAITED.take();
             ERRANDS.take();
             forget_from(0);
@@ -57,7 +57,7 @@ fn forget_from(subtransaction: u32) {
 }
 
 fn before_end(ending: Ending) -> Result<()> {
-    synchronous::deliver()?;
+    trigger::drain(synchronous::deliver)?;
     if catalog::announcements().iter().all(|set| set.is_synchronous) || process::is_worker() {
         return Ok(());
     }

@@ -88,27 +88,24 @@ pub fn capture_event(event: Event) -> Result<()> {
 }
 
 /// Writes what the transaction has captured.
-pub fn deliver() -> Result<()> {
-    // Code on a change table, run as it is written, could itself change a source.
-    while let Some(mut spool) = trigger::take().filter(|spool| spool.count() > 0) {
-        let targets = lock_targets(&spool)?;
-        if targets.is_empty() {
-            continue;
-        }
-        let mut sets: Vec<_> = targets.iter().map(|target| target.table.set_id).collect();
-        sets.sort_unstable();
-        sets.dedup();
-        let rsids = spool.count() + 2 * (targets.len() * spool.events().count()) as u64;
-        let position = positions::claim(&sets, rsids)?;
-        let mut player = PLAYER.take().unwrap_or_default();
-        let grown = writer::write(&targets, (position.0 - rsids) as i64, |writer| {
-            writer.begin(Commit { position, time: Timestamp::now(), xid: xact::top_id() });
-            spool.replay(&mut player, |change| writer.write(change))
-        })?;
-        PLAYER.replace(Some(player));
-        for growth in grown {
-            commit::start_afterwards(Job::Tend { database: process::database(), growth });
-        }
+pub fn deliver(spool: &mut Spool) -> Result<()> {
+    let targets = lock_targets(spool)?;
+    if targets.is_empty() {
+        return Ok(());
+    }
+    let mut sets: Vec<_> = targets.iter().map(|target| target.table.set_id).collect();
+    sets.sort_unstable();
+    sets.dedup();
+    let rsids = spool.count() + 2 * (targets.len() * spool.events().count()) as u64;
+    let position = positions::claim(&sets, rsids)?;
+    let mut player = PLAYER.take().unwrap_or_default();
+    let grown = writer::write(&targets, (position.0 - rsids) as i64, |writer| {
+        writer.begin(Commit { position, time: Timestamp::now(), xid: xact::top_id() });
+        spool.replay(&mut player, |change| writer.write(change))
+    })?;
+    PLAYER.replace(Some(player));
+    for growth in grown {
+        commit::start_afterwards(Job::Tend { database: process::database(), growth });
     }
     Ok(())
 }

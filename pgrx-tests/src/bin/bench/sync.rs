@@ -9,7 +9,7 @@ use pg_cdc_tests::{Cluster, SUPERUSER, Session};
 use crate::{Size, run_pgbench, seconds, tuned};
 
 const DATABASES: [&str; 3] = ["plain", "captured", "audited"];
-const PGBENCH_ROUNDS: usize = 45;
+const PGBENCH_ROUNDS: usize = 31;
 const UPDATE_ROUNDS: usize = 5;
 
 pub fn run(size: Size) {
@@ -27,7 +27,7 @@ pub fn run(size: Size) {
 
     println!("\nTime added to a write, in microseconds (goal: a ratio of 0.5 or less)");
     println!("{:30}{:>10}{:>10}{:>10}{:>8}", "", "plain", "pg_cdc", "trigger", "ratio");
-    let transactions = size.of(2_000);
+    let transactions = size.of(5_000);
     cluster.connect().run("CHECKPOINT");
     compare("a pgbench transaction", PGBENCH_ROUNDS, |database| {
         run_pgbench(&cluster, database, transactions) / f64::from(transactions)
