@@ -21,6 +21,8 @@ CREATE TABLE cdc_internal.change_set (
     ddl_passed pg_lsn NOT NULL DEFAULT '0/0',
     begin_date timestamptz,
     end_date timestamptz,
+    stop_position pg_lsn,
+    stop_time timestamptz,
     retention interval DEFAULT '24 hours', -- NULL is for ever
     cscn_offset bigint NOT NULL DEFAULT 0,
     slot_id bigint,
@@ -61,12 +63,14 @@ CREATE TABLE cdc_internal.change_table (
     keeps_old boolean NOT NULL,
     keeps_new boolean NOT NULL,
     has_all_columns boolean NOT NULL,
+    on_content_change text NOT NULL,
     key_columns smallint[] NOT NULL,
     storage_parameters text[] NOT NULL,
     start_position pg_lsn NOT NULL,
     created_by bigint NOT NULL,
     created timestamptz NOT NULL DEFAULT now(),
-    purged_through bigint NOT NULL DEFAULT 0
+    purged_through bigint NOT NULL DEFAULT 0,
+    rewrites integer NOT NULL DEFAULT 0
 );
 CREATE INDEX ON cdc_internal.change_table (set_id);
 CREATE INDEX ON cdc_internal.change_table (source);
@@ -96,6 +100,20 @@ CREATE TABLE cdc_internal.marker (
     cause text NOT NULL,
     PRIMARY KEY (table_id, cscn, operation)
 );
+
+CREATE TABLE cdc_internal.load (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    table_id integer NOT NULL REFERENCES cdc_internal.change_table ON DELETE CASCADE,
+    is_initial boolean NOT NULL,
+    supersedes_from bigint,
+    requested timestamptz NOT NULL DEFAULT now(),
+    error text,
+    -- NULL until it is served.
+    cscn bigint,
+    rows bigint,
+    finished timestamptz
+);
+CREATE INDEX ON cdc_internal.load (table_id);
 
 CREATE TABLE cdc_internal.ddl_history (
     table_id integer REFERENCES cdc_internal.change_table ON DELETE CASCADE,

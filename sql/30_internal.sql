@@ -17,6 +17,8 @@ CREATE FUNCTION cdc_internal.oracle_name(name text) RETURNS text
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_oracle_name';
 CREATE FUNCTION cdc_internal.delivered_position(set_id integer, slot_id bigint) RETURNS pg_lsn
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_delivered_position';
+CREATE FUNCTION cdc_internal.rows_loaded(change_table regclass) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_rows_loaded';
 
 -- What the current role may see. The dictionary and the monitor are built on these views, which
 -- nobody can read directly.

@@ -44,6 +44,15 @@ CREATE FUNCTION cdc_publish.alter_change_set(
 COMMENT ON FUNCTION cdc_publish.alter_change_set IS
     'changes, enables, disables or recovers a change set';
 
+CREATE FUNCTION cdc_publish.schedule_stop(
+    change_set_name text,
+    stop_time timestamptz DEFAULT NULL,
+    stop_cscn numeric DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_schedule_stop';
+COMMENT ON FUNCTION cdc_publish.schedule_stop IS
+    'has a change set disabled when it reaches a time, a position, or what is now the head of the log';
+
 CREATE FUNCTION cdc_publish.drop_change_set(change_set_name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_drop_change_set';
 COMMENT ON FUNCTION cdc_publish.drop_change_set IS
@@ -66,7 +75,9 @@ CREATE FUNCTION cdc_publish.create_change_table(
     target_colmap text DEFAULT 'N',
     options_string text DEFAULT NULL,
     ddl_markers text DEFAULT 'N',
-    context text DEFAULT 'N'
+    context text DEFAULT 'N',
+    initial_load text DEFAULT 'N',
+    on_content_change text DEFAULT 'mark'
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_create_change_table';
 COMMENT ON FUNCTION cdc_publish.create_change_table IS
@@ -75,7 +86,7 @@ COMMENT ON FUNCTION cdc_publish.create_change_table IS
 CREATE FUNCTION cdc_publish.alter_change_table(
     owner text,
     change_table_name text,
-    operation text,
+    operation text DEFAULT NULL,
     column_list text DEFAULT NULL,
     rs_id text DEFAULT 'N',
     row_id text DEFAULT 'N',
@@ -85,7 +96,8 @@ CREATE FUNCTION cdc_publish.alter_change_table(
     source_colmap text DEFAULT 'N',
     target_colmap text DEFAULT 'N',
     ddl_markers text DEFAULT NULL,
-    context text DEFAULT NULL
+    context text DEFAULT NULL,
+    on_content_change text DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_change_table';
 COMMENT ON FUNCTION cdc_publish.alter_change_table IS
@@ -99,6 +111,16 @@ CREATE FUNCTION cdc_publish.drop_change_table(
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_drop_change_table';
 COMMENT ON FUNCTION cdc_publish.drop_change_table IS
     'drops a change table';
+
+CREATE FUNCTION cdc_publish.refresh_change_table(owner text, change_table_name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_refresh_change_table';
+COMMENT ON FUNCTION cdc_publish.refresh_change_table IS
+    'has a T row and then all of the source''s rows written to a change table';
+
+CREATE FUNCTION cdc_publish.mark_capture_point(owner text, change_table_name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_mark_capture_point';
+COMMENT ON FUNCTION cdc_publish.mark_capture_point IS
+    'skips a change table''s pending changes, leaving an X row';
 
 CREATE FUNCTION cdc_publish.drop_subscription(subscription_name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_publisher_drop_subscription';

@@ -10,6 +10,8 @@ SELECT s.name AS set_name,
        (wal.head - slot.restart_lsn)::bigint AS wal_held_bytes,
        nullif(s.last_cscn, 0) AS last_cscn,
        s.last_commit_time,
+       s.stop_time,
+       (s.stop_position - '0/0')::bigint + s.cscn_offset AS stop_cscn,
        s.error_message AS last_error,
        s.error_detail,
        s.sqlstate AS error_sqlstate,
@@ -19,6 +21,40 @@ FROM cdc_internal.set_info s
      LEFT JOIN pg_replication_slots slot ON slot.slot_name = s.slot_name,
      (SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END) AS wal (head);
 COMMENT ON VIEW cdc_monitor.change_sets IS 'each change set''s state and lag, and what is wrong with it';
+
+CREATE VIEW cdc_monitor.change_tables WITH (security_barrier) AS
+SELECT t.set_name, t.relation AS change_table, t.id AS pub_id, t.source_schema, t.source_name AS source_table,
+       t.on_content_change, problem.finding, problem.remedy
+FROM cdc_internal.table_info t
+     LEFT JOIN LATERAL (
+         SELECT 'its source has been dropped' AS finding,
+                'Create the source again and call cdc_publish.refresh_change_table, or drop the change table.' AS remedy
+         WHERE t.is_source_dropped
+         UNION ALL
+         SELECT format('another table has taken its source''s former name %I.%I', f.schema, f.name),
+                'It still captures the renamed table. To capture the other one, create a change table for it.'
+         FROM cdc_internal.former_name f WHERE f.source = t.source AND f.is_taken
+         UNION ALL
+         SELECT 'its load has failed: ' || l.error, 'Remove the cause, and call cdc_publish.refresh_change_table.'
+         FROM cdc_internal.load l WHERE l.table_id = t.id AND l.error IS NOT NULL
+         LIMIT 1) problem ON true;
+COMMENT ON VIEW cdc_monitor.change_tables IS 'each change table''s source, and what is wrong with it';
+
+CREATE VIEW cdc_monitor.loads WITH (security_barrier) AS
+SELECT t.set_name, t.relation AS change_table,
+       CASE WHEN l.cscn IS NOT NULL THEN 'done' WHEN running IS NOT NULL THEN 'running'
+            WHEN l.error IS NOT NULL THEN 'failed' ELSE 'waiting' END AS state,
+       l.is_initial, l.cscn, coalesce(l.rows, running) AS rows_loaded,
+       CASE WHEN l.cscn IS NULL THEN
+           (SELECT sum(c.reltuples)::bigint FROM cdc_internal.source_member m JOIN pg_class c ON c.oid = m.relation
+            WHERE m.source = t.source AND c.relkind = 'r' AND c.reltuples >= 0) END AS rows_expected,
+       l.requested, l.finished, l.error
+FROM (SELECT table_id, cscn, rows, finished, bool_or(is_initial) AS is_initial, min(requested) AS requested,
+             max(error) AS error
+      FROM cdc_internal.load GROUP BY table_id, cscn, rows, finished) l
+     JOIN cdc_internal.table_info t ON t.id = l.table_id
+     LEFT JOIN LATERAL cdc_internal.rows_loaded(t.relation) AS running ON l.cscn IS NULL;
+COMMENT ON VIEW cdc_monitor.loads IS 'initial loads and refreshes; the loaded rows are those with a load''s cscn';
 
 CREATE VIEW cdc_monitor.markers WITH (security_barrier) AS
 SELECT t.set_name, t.relation AS change_table, m.cscn, m.operation, m.cause

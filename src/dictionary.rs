@@ -1,10 +1,12 @@
 //! The functions behind the views in `cdc_dictionary` and `cdc_monitor`.
 
+use crate::catalog::loads;
 use crate::pg::call::{Call, export};
-use crate::pg::{Lsn, Result};
+use crate::pg::{Lsn, Oid, Result, relation, role};
 use crate::worker::shared;
 
 export! {
+    cdc_rows_loaded = rows_loaded,
     cdc_oracle_name = oracle_name,
     cdc_delivered_position = delivered_position,
 }
@@ -27,4 +29,14 @@ fn oracle_name(call: &Call) -> Result<Option<String>> {
 fn delivered_position(call: &Call) -> Result<Option<Lsn>> {
     let (set, slot_id) = (call.get("set_id")?, call.get("slot_id")?);
     Ok(set.and_then(|set| shared::find_seat(set, slot_id)).map(shared::Seat::delivered))
+}
+
+/// The server shows another process's progress only to those who may watch it.
+fn rows_loaded(call: &Call) -> Result<Option<i64>> {
+    const PG_MONITOR: Oid = Oid::from_u32(3373);
+    let may_see = |table: &Oid| {
+        relation::owner_of(*table).is_some()
+            && (role::may_select(role::current(), *table) || role::acts_for(PG_MONITOR))
+    };
+    call.get("change_table")?.filter(may_see).map_or(Ok(None), loads::rows_so_far)
 }

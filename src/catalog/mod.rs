@@ -4,6 +4,7 @@
 //! `search_path`, and the callers check privileges. Unless a function says otherwise it sees the
 //! latest committed state at any isolation level, as the server does with its own catalog.
 
+pub mod loads;
 pub mod segments;
 pub mod sets;
 pub mod sources;
@@ -52,6 +53,7 @@ pub fn bell() -> Option<Oid> {
 pub struct Announcement {
     pub set: i32,
     pub is_synchronous: bool,
+    pub requests_load: bool,
     subtransaction: u32,
 }
 
@@ -63,9 +65,18 @@ pub fn announce(set: i32, is_synchronous: bool) {
         bell().into_iter().for_each(relation::invalidate);
     }
     if !is_announced(set) {
-        let subtransaction = xact::subtransaction();
-        ANNOUNCED.with(|all| all.push(Announcement { set, is_synchronous, subtransaction }));
+        record(set, is_synchronous, false);
     }
+}
+
+fn announce_load(set: i32, is_synchronous: bool) {
+    record(set, is_synchronous, true);
+}
+
+fn record(set: i32, is_synchronous: bool, requests_load: bool) {
+    let subtransaction = xact::subtransaction();
+    ANNOUNCED
+        .with(|all| all.push(Announcement { set, is_synchronous, requests_load, subtransaction }));
 }
 
 pub fn announcements() -> Vec<Announcement> {

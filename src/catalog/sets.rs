@@ -21,6 +21,9 @@ record! {
         pub ddl_passed: Lsn,
         pub begin_date: Option<Timestamp>,
         pub end_date: Option<Timestamp>,
+        /// A scheduled stop: the set is disabled before the first transaction after either.
+        pub stop_position: Option<Lsn>,
+        pub stop_time: Option<Timestamp>,
         /// Added to a position to give a `cscn$`.
         pub cscn_offset: i64,
         /// Set while the set should have a slot. Each slot gets a new one.
@@ -100,9 +103,10 @@ pub fn update(set: &ChangeSet) -> Result<()> {
     execute(
         "UPDATE cdc_internal.change_set
          SET description = $2, is_enabled = $3, has_ended = $4, stop_on_ddl = $5, ddl_passed = $6, slot_id = $7,
+             stop_position = $8, stop_time = $9,
              status_changed = CASE WHEN is_enabled = $3 THEN status_changed ELSE now() END
          WHERE id = $1",
-        &[&set.id, &set.description, &set.is_enabled, &set.has_ended, &set.stop_on_ddl, &set.ddl_passed, &set.slot_id],
+        &[&set.id, &set.description, &set.is_enabled, &set.has_ended, &set.stop_on_ddl, &set.ddl_passed, &set.slot_id, &set.stop_position, &set.stop_time],
     )
 }
 

@@ -101,6 +101,19 @@ pub fn trees(tables: &[Oid]) -> Result<Vec<Oid>> {
     )
 }
 
+/// The source and the partitions that a query on it reads, in the order of their OIDs.
+pub fn attached(source: Oid) -> Result<Vec<Oid>> {
+    query(
+        "WITH RECURSIVE tree (relation) AS (
+             SELECT $1
+             UNION SELECT c.oid FROM tree JOIN pg_inherits i ON i.inhparent = tree.relation
+                                          JOIN pg_class c ON c.oid = i.inhrelid
+                   WHERE c.relispartition AND NOT i.inhdetachpending)
+         SELECT relation FROM tree ORDER BY 1",
+        &[&source],
+    )
+}
+
 pub fn parents(tables: &[Oid]) -> Result<Vec<Oid>> {
     query("SELECT inhparent FROM pg_inherits WHERE inhrelid = ANY ($1)", &[&tables])
 }

@@ -88,10 +88,10 @@ pub fn window(handle: i32) -> Result<Option<(i64, i64)>> {
     Ok(query_seeing(Sees::Statement, sql, &[&handle])?.pop())
 }
 
-/// How far a table has been purged by now, for a statement that may be older.
-pub fn purged_through(table: i32) -> Result<Option<i64>> {
-    let sql = "SELECT purged_through FROM cdc_internal.change_table WHERE id = $1";
-    Ok(query_seeing(Sees::LatestWithinStatement, sql, &[&table])?.pop())
+/// How far a table has been purged, and how often it has been rewritten.
+pub fn removals(table: i32, sees: Sees) -> Result<Option<(i64, i32)>> {
+    let sql = "SELECT purged_through, rewrites FROM cdc_internal.change_table WHERE id = $1";
+    Ok(query_seeing(sees, sql, &[&table])?.pop())
 }
 
 /// The `cscn$` through which all active subscriptions to a table are done. `None` if it has none.

@@ -2,10 +2,27 @@
 
 use super::{execute, query, query_one, query_optional};
 use crate::change::Event;
+use crate::pg::datum::{Keyword, stored_as_keyword};
 use crate::pg::lock::Key;
 use crate::pg::spi::record;
 use crate::pg::text::QualifiedName;
 use crate::pg::{Lsn, Oid, Result, Timestamp};
+
+/// What a change table does when its source's contents change without change rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnContentChange {
+    Mark,
+    Refresh,
+    /// Like `Mark`, but rows that leave with a partition are passed over.
+    KeepHistory,
+}
+
+impl Keyword for OnContentChange {
+    const ALL: &[(&str, Self)] =
+        &[("mark", Self::Mark), ("refresh", Self::Refresh), ("keep_history", Self::KeepHistory)];
+}
+
+stored_as_keyword!(OnContentChange);
 
 record! {
     #[derive(Clone)]
@@ -23,6 +40,7 @@ record! {
         pub keeps_new: bool,
         /// Whether it was made for all of the source's columns.
         pub has_all_columns: bool,
+        pub on_content_change: OnContentChange,
         /// The numbers of the source's columns that make `row_id$`.
         pub key_columns: Vec<i16>,
         /// For its segments, each `name=value`.
@@ -109,8 +127,8 @@ pub fn insert(table: &ChangeTable, source_name: &QualifiedName) -> Result<i32> {
     query_one(
         "INSERT INTO cdc_internal.change_table
              (set_id, relation, source, source_schema, source_name, keeps_old, keeps_new, has_all_columns,
-              key_columns, storage_parameters, start_position, created_by)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12) RETURNING id",
+              key_columns, storage_parameters, start_position, created_by, on_content_change)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) RETURNING id",
         &[
             &table.set_id,
             &table.relation,
@@ -124,6 +142,7 @@ pub fn insert(table: &ChangeTable, source_name: &QualifiedName) -> Result<i32> {
             &table.storage_parameters,
             &table.start_position,
             &table.created_by,
+            &table.on_content_change,
         ],
     )
 }
@@ -132,8 +151,20 @@ pub fn insert(table: &ChangeTable, source_name: &QualifiedName) -> Result<i32> {
 pub fn update(table: &ChangeTable) -> Result<()> {
     table.announce();
     execute(
-        "UPDATE cdc_internal.change_table SET has_all_columns = $2, key_columns = $3 WHERE id = $1",
-        &[&table.id, &table.has_all_columns, &table.key_columns],
+        "UPDATE cdc_internal.change_table
+         SET has_all_columns = $2, key_columns = $3, on_content_change = $4, source = $5,
+             is_source_dropped = $6, start_position = $7, created_by = $8
+         WHERE id = $1",
+        &[
+            &table.id,
+            &table.has_all_columns,
+            &table.key_columns,
+            &table.on_content_change,
+            &table.source,
+            &table.is_source_dropped,
+            &table.start_position,
+            &table.created_by,
+        ],
     )
 }
 
@@ -148,9 +179,21 @@ pub fn detach_source(table: &ChangeTable) -> Result<()> {
     execute("UPDATE cdc_internal.change_table SET source = NULL WHERE id = $1", &[&table.id])
 }
 
+/// The name that the table's source has, or last had.
+pub fn source_name(table: i32) -> Result<QualifiedName> {
+    let sql = "SELECT source_schema, source_name FROM cdc_internal.change_table WHERE id = $1";
+    query_one(sql, &[&table]).map(|(schema, name)| QualifiedName { schema, name })
+}
+
+/// Notes that the table's rows have been written anew, which hides them from older snapshots.
+pub fn count_rewrite(table: i32) -> Result<()> {
+    execute("UPDATE cdc_internal.change_table SET rewrites = rewrites + 1 WHERE id = $1", &[&table])
+}
+
 pub fn record_purge(table: i32, through: i64) -> Result<()> {
     execute(
-        "WITH markers AS (DELETE FROM cdc_internal.marker WHERE table_id = $1 AND cscn <= $2)
+        "WITH markers AS (DELETE FROM cdc_internal.marker WHERE table_id = $1 AND cscn <= $2),
+              loads AS (DELETE FROM cdc_internal.load WHERE table_id = $1 AND cscn <= $2)
          UPDATE cdc_internal.change_table SET purged_through = $2 WHERE id = $1 AND purged_through < $2",
         &[&table, &through],
     )
@@ -180,6 +223,13 @@ pub fn add_column(table: i32, column: &ChangeColumn) -> Result<()> {
     )
 }
 
+pub fn rebind_column(table: i32, name: &str, source_number: i16) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.change_column SET source_number = $3 WHERE table_id = $1 AND name = $2",
+        &[&table, &name, &source_number],
+    )
+}
+
 pub fn remove_column(table: i32, name: &str) -> Result<()> {
     execute(
         "WITH views AS (
@@ -195,6 +245,13 @@ pub fn add_marker(table: i32, cscn: i64, operation: &str, cause: &str) -> Result
         "INSERT INTO cdc_internal.marker (table_id, cscn, operation, cause) VALUES ($1, $2, $3, $4)
          ON CONFLICT DO NOTHING",
         &[&table, &cscn, &operation, &cause],
+    )
+}
+
+pub fn remove_markers(table: i32, after: i64, through: i64) -> Result<()> {
+    execute(
+        "DELETE FROM cdc_internal.marker WHERE table_id = $1 AND cscn > $2 AND cscn <= $3",
+        &[&table, &after, &through],
     )
 }
 

@@ -12,16 +12,23 @@ pub struct Event {
     /// Whether the source's columns changed.
     pub reshapes: bool,
     pub contents: Contents,
+    /// The session's, which a change of type may have converted values in.
+    pub time_zone: Option<String>,
+    /// The one change table that it concerns, if not all of the source's.
+    pub only_table: Option<i32>,
 }
 
 impl Event {
     pub fn new(source: Oid, operation: Operation, statement: String, contents: Contents) -> Self {
-        Self { source, operation, statement, reshapes: false, contents }
-    }
-
-    /// Whether a set with `stop_on_ddl` stops here.
-    pub fn is_significant(&self) -> bool {
-        self.reshapes || self.contents != Contents::Unchanged
+        Self {
+            source,
+            operation,
+            statement,
+            reshapes: false,
+            contents,
+            time_zone: None,
+            only_table: None,
+        }
     }
 }
 

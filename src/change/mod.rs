@@ -18,7 +18,8 @@ pub struct Commit {
     /// Unique to the transaction, and rising in replay order.
     pub position: Lsn,
     pub time: Timestamp,
-    pub xid: u64,
+    /// `None` for a load, which is no transaction of the source's.
+    pub xid: Option<u64>,
 }
 
 pub enum Change<'a> {

@@ -219,7 +219,7 @@ macro_rules! arrays {
     )*};
 }
 
-arrays!(i16: INT2ARRAYOID, i32: INT4ARRAYOID, Oid: OIDARRAYOID, String: TEXTARRAYOID);
+arrays!(i16: INT2ARRAYOID, i64: INT8ARRAYOID, Oid: OIDARRAYOID, String: TEXTARRAYOID);
 
 impl<T: FromSql> FromSql for Vec<T> {
     unsafe fn from_sql(datum: Option<Datum>, type_oid: Oid) -> Result<Self> {
@@ -248,3 +248,46 @@ impl<T: FromSql> FromSql for Vec<T> {
         }
     }
 }
+
+/// An enum that is stored as one of a few words.
+pub trait Keyword: Copy + PartialEq + 'static {
+    const ALL: &[(&str, Self)];
+}
+
+/// Lets a [`Keyword`] be a parameter and a column.
+macro_rules! stored_as_keyword {
+    ($type:ty) => {
+        #[allow(unsafe_code)]
+        const _: () = {
+            use $crate::pg::datum::{FromSql, Keyword, SqlType};
+            use $crate::pg::{Error, Oid, Result};
+
+            impl SqlType for $type {
+                const OID: Oid = str::OID;
+
+                fn datum(&self) -> pgrx::pg_sys::Datum {
+                    Self::ALL
+                        .iter()
+                        .find(|(_, value)| value == self)
+                        .map_or("", |(word, _)| word)
+                        .datum()
+                }
+            }
+
+            impl FromSql for $type {
+                unsafe fn from_sql(
+                    datum: Option<pgrx::pg_sys::Datum>,
+                    type_oid: Oid,
+                ) -> Result<Self> {
+                    // SAFETY: as the caller promises.
+                    let stored = unsafe { String::from_sql(datum, type_oid) }?;
+                    let found = Self::ALL.iter().find(|(word, _)| *word == stored);
+                    found
+                        .map(|(_, value)| *value)
+                        .ok_or_else(|| Error::internal("unknown keyword in the catalog"))
+                }
+            }
+        };
+    };
+}
+pub(crate) use stored_as_keyword;

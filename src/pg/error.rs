@@ -108,6 +108,19 @@ impl Error {
         unsafe { text::from_c(pg_sys::unpack_sql_state(self.state as i32)) }.unwrap_or_default()
     }
 
+    /// Whether it may pass by itself: a lost connection, a rolled-back transaction, a shortage, an
+    /// operator's action, a system error or a lock.
+    pub fn is_transient(&self) -> bool {
+        ["08", "40", "53", "57", "58"].iter().any(|class| self.code().starts_with(class))
+            || [SqlState::ERRCODE_LOCK_NOT_AVAILABLE, SqlState::ERRCODE_OBJECT_IN_USE]
+                .contains(&self.state)
+    }
+
+    /// The message and the hint, for a place that has room for one text.
+    pub fn with_remedy(&self) -> String {
+        self.hint.iter().fold(self.message.clone(), |message, hint| format!("{message}. {hint}"))
+    }
+
     pub fn notice(self) {
         self.send(pg_sys::NOTICE);
     }

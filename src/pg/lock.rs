@@ -1,4 +1,5 @@
-//! Heavyweight locks: on relations, and on things of our own. All last until the transaction ends.
+//! Heavyweight locks: on relations, and on things of our own. They last until the transaction
+//! ends, unless a function says otherwise.
 
 use pgrx::pg_sys::{self, Oid};
 
@@ -22,6 +23,22 @@ pub fn relation(relation: Oid, mode: Mode) {
 pub fn try_relation(relation: Oid, mode: Mode) -> bool {
     // SAFETY: any OID can be locked.
     unsafe { pg_sys::ConditionalLockRelationOid(relation, mode as i32) }
+}
+
+/// Locks all the relations, waiting only while it holds none of them. Whatever order others take
+/// them in, that cannot deadlock.
+pub fn all_relations(relations: &[Oid], mode: Mode) {
+    let mut busy = None;
+    loop {
+        busy.inspect(|busy| relation(*busy, mode));
+        let taken = relations.iter().take_while(|other| try_relation(**other, mode)).count();
+        busy.inspect(|busy| release_relation(*busy, mode));
+        busy = relations.get(taken).copied();
+        if busy.is_none() {
+            return;
+        }
+        relations[..taken].iter().for_each(|other| release_relation(*other, mode));
+    }
 }
 
 /// Gives up a lock early, where nothing was changed under it.
@@ -51,17 +68,22 @@ impl Key {
     }
 
     pub fn lock(self, mode: Mode) {
-        self.acquire(mode, false);
+        self.acquire(mode, false, false);
     }
 
     pub fn try_lock(self, mode: Mode) -> bool {
-        self.acquire(mode, true)
+        self.acquire(mode, false, true)
     }
 
-    fn acquire(self, mode: Mode, give_up: bool) -> bool {
+    /// Locks exclusively until the process exits.
+    pub fn lock_for_process(self) {
+        self.acquire(Mode::Exclusive, true, false);
+    }
+
+    fn acquire(self, mode: Mode, for_process: bool, give_up: bool) -> bool {
         // SAFETY: the server copies the tag.
         unsafe {
-            let result = pg_sys::LockAcquire(&self.tag(), mode as i32, false, give_up);
+            let result = pg_sys::LockAcquire(&self.tag(), mode as i32, for_process, give_up);
             pg_sys::AcceptInvalidationMessages();
             result != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
         }

@@ -23,6 +23,7 @@ pub mod process;
 pub mod relation;
 pub mod role;
 pub mod row;
+pub mod scan;
 pub mod setting;
 pub mod shmem;
 pub mod slot;

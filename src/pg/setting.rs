@@ -45,16 +45,30 @@ pub fn set_for_process(name: &CStr, value: &str) {
     set(name, value, pg_sys::GucAction::GUC_ACTION_SET);
 }
 
-/// Runs `work` with other values. Whatever `work` sets is undone too.
-pub fn with<T>(values: &[(&CStr, &str)], work: impl FnOnce() -> Result<T>) -> Result<T> {
-    // SAFETY: the level is closed below, or by the abort that follows unwinding.
-    let level = unsafe { pg_sys::NewGUCNestLevel() };
-    for (name, value) in values {
-        set(name, value, pg_sys::GucAction::GUC_ACTION_SAVE);
+/// A stretch with other values. Its end, or an abort, also undoes whatever was set during it.
+#[must_use]
+pub struct Scope(i32);
+
+impl Scope {
+    pub fn begin(values: &[(&CStr, &str)]) -> Self {
+        // SAFETY: only counts.
+        let level = unsafe { pg_sys::NewGUCNestLevel() };
+        for (name, value) in values {
+            set(name, value, pg_sys::GucAction::GUC_ACTION_SAVE);
+        }
+        Self(level)
     }
+
+    pub fn end(self) {
+        // SAFETY: closes the level that `begin` opened.
+        unsafe { pg_sys::AtEOXact_GUC(false, self.0) }
+    }
+}
+
+pub fn with<T>(values: &[(&CStr, &str)], work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let scope = Scope::begin(values);
     let result = work();
-    // SAFETY: closes the level opened above.
-    unsafe { pg_sys::AtEOXact_GUC(false, level) };
+    scope.end();
     result
 }
 

@@ -7,8 +7,8 @@ use super::error::{self, Result};
 use super::text;
 
 pub use pg_sys::{
-    BPCHAROID, BYTEAOID, INT2OID, INT4OID, INT8OID, JSONBOID, JSONOID, NUMERICOID, TEXTOID,
-    UUIDOID, VARCHAROID, XMLOID,
+    BPCHAROID, BYTEAOID, DATEOID, FLOAT4OID, FLOAT8OID, INT2OID, INT4OID, INT8OID, JSONBOID,
+    JSONOID, NUMERICOID, TEXTOID, TIMESTAMPOID, UUIDOID, VARBITOID, VARCHAROID, XMLOID,
 };
 
 /// A type with its modifier, such as a length.
@@ -46,6 +46,11 @@ impl Type {
         // SAFETY: a catalog look-up.
         self.oid = unsafe { pg_sys::getBaseTypeAndTypmod(self.oid, &mut self.modifier) };
         self
+    }
+
+    pub fn exists(self) -> bool {
+        // SAFETY: a catalog look-up, which gives zero for a missing type.
+        unsafe { pg_sys::get_typtype(self.oid) != 0 }
     }
 
     /// The letter in `pg_type.typcategory`.

@@ -6,6 +6,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::datum::{self, SqlType};
 use super::memory::Arena;
+use super::types::Type;
 use super::{Timestamp, text};
 
 /// A value that knows its type, so that it cannot be stored as another. It borrows its bytes.
@@ -35,6 +36,22 @@ impl<'a> Value<'a> {
     pub fn to_text(self, arena: &Arena) -> Option<String> {
         // SAFETY: a value is of its type.
         (!self.is_null()).then(|| arena.run(|| unsafe { datum::output(self.datum, self.type_oid) }))
+    }
+
+    /// The value as one of another type, by way of its text. Neither type's functions may be a
+    /// user's, so the other is not a domain, and has none inside it.
+    pub fn convert(self, to: Type, arena: &'a Arena) -> Self {
+        if self.is_null() {
+            return self;
+        }
+        let (mut output, mut input, mut parameter) = (Oid::INVALID, Oid::INVALID, Oid::INVALID);
+        // SAFETY: the functions are the types' own, and the result is in `arena`.
+        arena.run(|| unsafe {
+            pg_sys::getTypeOutputInfo(self.type_oid, &mut output, &mut false);
+            pg_sys::getTypeInputInfo(to.oid, &mut input, &mut parameter);
+            let text = pg_sys::OidOutputFunctionCall(output, self.datum);
+            Self::new(pg_sys::OidInputFunctionCall(input, text, parameter, to.modifier), to.oid)
+        })
     }
 
     /// A `record` of `fields`.

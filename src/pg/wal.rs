@@ -100,7 +100,7 @@ pub fn claim_positions(count: u64) -> Result<Lsn> {
     if count > MOST {
         return Err(Error::new(
             SqlState::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-            format!("a transaction cannot have more than {MOST} synchronously captured changes"),
+            "too many rows for one transaction in a synchronous change set",
         )
         .hint("Split the transaction, or use a change set on hotlog_source."));
     }

@@ -5,6 +5,7 @@ mod columns;
 mod ddl;
 mod footing;
 mod purges;
+mod refresh;
 mod sets;
 mod sources;
 mod tables;
@@ -21,6 +22,9 @@ export! {
     cdc_alter_change_table = tables::alter,
     cdc_drop_change_table = tables::remove,
     cdc_publisher_drop_subscription = sets::drop_subscription,
+    cdc_schedule_stop = sets::schedule_stop,
+    cdc_refresh_change_table = refresh::refresh,
+    cdc_mark_capture_point = refresh::mark_capture_point,
     cdc_purge = purges::all,
     cdc_purge_change_set = purges::set,
     cdc_purge_change_table = purges::table,

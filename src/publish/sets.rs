@@ -6,7 +6,7 @@ use crate::catalog::{subscriptions, tables};
 use crate::pg::call::Call;
 use crate::pg::lock::Mode;
 use crate::pg::text::{quote_identifier, quote_literal};
-use crate::pg::{Error, Result, SqlState, Timestamp, error, relation, role, wal};
+use crate::pg::{Error, Lsn, Result, SqlState, Timestamp, error, relation, role, wal};
 use crate::subscribe::lookup;
 use crate::worker::{prerequisites, waiting};
 
@@ -81,7 +81,7 @@ fn check_dates(begin: Option<Timestamp>, end: Option<Timestamp>) -> Result<()> {
     }
 }
 
-fn refuse_if_synchronous(set: &str, is_asked: bool, what: &str) -> Result<()> {
+pub fn refuse_if_synchronous(set: &str, is_asked: bool, what: &str) -> Result<()> {
     match is_asked {
         true => Err(Error::unsupported(format!(
             "{what} is not available in synchronous change set \"{set}\""
@@ -170,8 +170,28 @@ pub fn alter(call: &Call) -> Result<()> {
         prerequisites::check_settings()?;
     }
     set.is_enabled = enable.unwrap_or(set.is_enabled);
+    if enable == Some(false) {
+        (set.stop_position, set.stop_time) = (None, None);
+    }
     apply_retention(arguments, &set)?;
     sets::update(&set)
+}
+
+/// With neither a time nor a position, the stop is at the head of the log.
+pub fn schedule_stop(call: &Call) -> Result<()> {
+    let arguments = Arguments::new(call, Family::Set);
+    let name = arguments.name("change_set_name")?;
+    let stop_time: Option<Timestamp> = arguments.optional("stop_time")?;
+    let stop_cscn = arguments.whole_number("stop_cscn", i64::MAX, 31408)?;
+    let set = lock_own(&lookup::set(&name, 31410)?)?;
+    refuse_if_synchronous(&name, set.is_synchronous, "schedule_stop")?;
+    lookup::check_not_ended(&set)?;
+    let stop_position = match stop_cscn {
+        Some(cscn) => Some(Lsn((cscn - set.cscn_offset).max(0) as u64)),
+        // A transaction that commits from now on has at least this position.
+        None => stop_time.is_none().then(|| Lsn(wal::end().0 - 1)),
+    };
+    sets::update(&ChangeSet { stop_position, stop_time, ..set })
 }
 
 /// Clears what has stopped the set, or fails if the caller has not asked for that.

@@ -6,7 +6,7 @@ use crate::catalog::tables;
 use crate::change::{Contents, Event, Operation};
 use crate::pg::relation::{self, Relation};
 use crate::pg::text::QualifiedName;
-use crate::pg::{Error, Oid, Result, SqlState, event, role};
+use crate::pg::{Error, Oid, Result, SqlState, event, role, setting};
 use crate::reader::notes;
 use crate::store::retyping;
 use crate::subscribe::lookup;
@@ -96,7 +96,8 @@ pub fn release(source: Oid) -> Result<()> {
 /// Sends an event to the source's change tables, in order with the transaction's changes.
 pub fn report(source: Oid, operation: Operation, contents: Contents, reshapes: bool) -> Result<()> {
     let statement = event::statement_text().unwrap_or_default();
-    let event = Event { reshapes, ..Event::new(source, operation, statement, contents) };
+    let time_zone = setting::get(c"TimeZone").filter(|_| reshapes);
+    let event = Event { reshapes, time_zone, ..Event::new(source, operation, statement, contents) };
     let tables = tables::of_source(source)?;
     if tables.iter().any(|table| !table.is_synchronous) {
         notes::log_event(event.clone())?;

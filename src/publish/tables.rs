@@ -3,9 +3,10 @@
 use super::{columns, footing, sources};
 use crate::arguments::{Arguments, Family, ListItem};
 use crate::catalog::sets::{self, ChangeSet};
-use crate::catalog::tables::{self, ChangeTable};
-use crate::catalog::{self, subscriptions};
+use crate::catalog::tables::{self, ChangeTable, OnContentChange};
+use crate::catalog::{self, loads, subscriptions};
 use crate::pg::call::Call;
+use crate::pg::datum::Keyword;
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::{self, Relation};
 use crate::pg::row::Column;
@@ -19,23 +20,23 @@ use crate::subscribe::lookup;
 use crate::worker::prerequisites;
 
 /// What a publisher asks to have captured.
-struct Request {
-    source: Oid,
-    list: Option<Vec<ListItem>>,
-    controls: Vec<Control>,
-    is_synchronous: bool,
+pub struct Request {
+    pub source: Oid,
+    pub list: Option<Vec<ListItem>>,
+    pub controls: Vec<Control>,
+    pub is_synchronous: bool,
 }
 
 /// The source's part in a [`Request`].
-struct Selection {
-    columns: Vec<Column>,
-    key_columns: Vec<i16>,
+pub struct Selection {
+    pub columns: Vec<Column>,
+    pub key_columns: Vec<i16>,
 }
 
 impl Request {
     /// Checks the request against the source, and locks out the source's writers until commit, so
     /// that no transaction is captured by half.
-    fn lock_source(&self, publisher: Oid) -> Result<Selection> {
+    pub fn lock_source(&self, publisher: Oid) -> Result<Selection> {
         // Someone who is going to be refused must not hold the application up first.
         let mode = footing::with_lock_timeout(self.source, || {
             lock::relation(self.source, Mode::AccessShare);
@@ -141,6 +142,8 @@ pub fn create(call: &Call) -> Result<()> {
         arguments.keyword("capture_values", &images, 31451)?.unwrap_or((true, true));
     let controls = columns::flagged_controls(arguments, &["rs_id"])?;
     let options = arguments.options()?;
+    let initial_load = arguments.is_on("initial_load")?;
+    let on_content_change = on_content_change(arguments)?.unwrap_or(OnContentChange::Mark);
 
     let set = lookup::set(&set_name, 31415)?;
     let mut set = match set.publisher {
@@ -172,6 +175,7 @@ pub fn create(call: &Call) -> Result<()> {
         is_source_dropped: false,
         keeps_old,
         keeps_new,
+        on_content_change,
         has_all_columns: request.list.is_none(),
         key_columns,
         storage_parameters: options.storage_parameters,
@@ -180,7 +184,14 @@ pub fn create(call: &Call) -> Result<()> {
         purged_through: 0,
     };
     definition::create(&mut table, &name, &source_name, &columns, options.tablespace.as_deref())?;
+    if initial_load {
+        loads::request(&table, true, Some(Clock::from(&table).high_water()? + 1))?;
+    }
     sources::adopt(source)
+}
+
+fn on_content_change(arguments: Arguments) -> Result<Option<OnContentChange>> {
+    arguments.keyword("on_content_change", OnContentChange::ALL, 31409)
 }
 
 /// A set holds WAL only while it has tables. Its worker makes the slot once we have committed.
@@ -217,7 +228,7 @@ pub fn find_own(arguments: Arguments, not_a_change_table: u32) -> Result<ChangeT
 }
 
 /// Locks the table against purges and new subscriptions, and reads it again.
-fn lock_definition(table: &ChangeTable) -> Result<ChangeTable> {
+pub fn lock_definition(table: &ChangeTable) -> Result<ChangeTable> {
     table.key().lock(Mode::Exclusive);
     tables::find(table.id)?
         .ok_or_else(|| Error::wrong_state("the change table has been dropped").oracle(31421))
@@ -226,10 +237,15 @@ fn lock_definition(table: &ChangeTable) -> Result<ChangeTable> {
 pub fn alter(call: &Call) -> Result<()> {
     let arguments = Arguments::new(call, Family::Table);
     let is_adding = arguments.keyword("operation", &[("ADD", true), ("DROP", false)], 31454)?;
-    let is_adding = arguments.required("operation", is_adding)?;
     let list = arguments.column_list("column_list")?.unwrap_or_default();
     let controls = columns::flagged_controls(arguments, &[])?;
+    let on_content_change = on_content_change(arguments)?;
     let mut table = lock_definition(&find_own(arguments, 31421)?)?;
+    table.on_content_change = on_content_change.unwrap_or(table.on_content_change);
+    if on_content_change.is_some() && list.is_empty() && controls.is_empty() {
+        return tables::update(&table);
+    }
+    let is_adding = arguments.required("operation", is_adding)?;
     list.iter().try_for_each(|item| columns::refuse_control(&item.name))?;
     let listed = list.iter().map(|item| item.name.as_str());
     let names: Vec<String> =

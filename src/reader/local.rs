@@ -22,6 +22,12 @@ pub struct Transaction {
     pub changes: Spool,
 }
 
+impl Transaction {
+    pub fn is_seen_by(&self, snapshot: &xact::Snapshot) -> bool {
+        self.commit.xid.is_none_or(|xid| snapshot.has_ended(xid as Xid))
+    }
+}
+
 #[derive(Default)]
 pub struct LocalReader {
     sources: FxHashSet<Oid>,
@@ -116,7 +122,7 @@ impl Consumer for LocalReader {
             changes.keep_only(survivors);
         }
         self.committed_bytes += changes.size();
-        let commit = Commit { position: lsn, time, xid: xact::widen(xid) };
+        let commit = Commit { position: lsn, time, xid: Some(xact::widen(xid)) };
         self.committed.push_back(Transaction { commit, changes });
     }
 

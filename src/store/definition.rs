@@ -4,7 +4,7 @@ use super::layout::Control;
 use super::{owner_of, run_ddl, segments, views};
 use crate::catalog::tables::{self, ChangeColumn, ChangeTable};
 use crate::catalog::{self, subscriptions};
-use crate::pg::lock::Mode;
+use crate::pg::lock::{self, Mode};
 use crate::pg::row::Column;
 use crate::pg::text::{QualifiedName, quote_identifier};
 use crate::pg::{Error, Oid, Result, relation, role, types};
@@ -81,10 +81,15 @@ pub fn create(
     segments::add(table, 1, 0)
 }
 
-/// Locks out the table's readers and writers.
+/// Locks out the table's readers and writers. The caller holds its key.
 pub fn lock(table: &ChangeTable) -> Result<()> {
+    let views =
+        subscriptions::of_table(table.id)?.into_iter().filter_map(|subscribed| subscribed.view);
+    let segments = catalog::segments::of(table.id)?.into_iter().map(|segment| segment.relation);
+    let all: Vec<_> = views.chain([table.relation]).chain(segments).collect();
     crate::settings::with_lock_timeout(|| {
-        relation::lock_tree(table.relation, Mode::AccessExclusive)
+        lock::all_relations(&all, Mode::AccessExclusive);
+        Ok(())
     })
 }
 
@@ -107,6 +112,20 @@ pub fn drop_columns(table: &ChangeTable, names: &[String]) -> Result<()> {
     views::rebuild_around(table, names, || {
         alter(table, names.iter().map(|name| format!("DROP {}", quote_identifier(name))))?;
         names.iter().try_for_each(|name| tables::remove_column(table.id, name))
+    })
+}
+
+/// `converted` is the SQL for a value in the new type.
+pub fn retype_column(
+    table: &ChangeTable,
+    name: &str,
+    to: types::Type,
+    converted: &str,
+) -> Result<()> {
+    views::rebuild_around(table, &[name.to_owned()], || {
+        let action = format!("ALTER {} TYPE {to} USING {converted}", quote_identifier(name));
+        alter(table, std::iter::once(action))?;
+        tables::count_rewrite(table.id)
     })
 }
 

@@ -1,7 +1,9 @@
 //! Change tables: their layout, and writing, reading and purging them.
 
 pub mod definition;
+mod follow;
 pub mod layout;
+pub mod load;
 mod output;
 pub mod positions;
 pub mod purge;

@@ -5,12 +5,14 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::follow::Plan;
 use super::layout::{Control, POSITION_COLUMN};
 use super::positions::Clock;
 use super::route::{Maps, Route, Step};
 use super::segments::Growth;
 use super::target::{Field, Target};
-use crate::catalog::tables;
+use crate::catalog::loads;
+use crate::catalog::tables::{self, OnContentChange};
 use crate::change::{Commit, Contents, Event, Operation, Shape, SourceColumns};
 use crate::pg::inserter::Inserter;
 use crate::pg::memory::Arena;
@@ -75,26 +77,31 @@ pub fn forget(relation: Option<Oid>) {
 }
 
 impl Output {
+    fn new(target: Rc<Target>) -> Result<Self> {
+        let tail = super::open(target.tail)?;
+        Ok(Self {
+            fields: target.fields(&tail),
+            inserter: Inserter::new(&tail, POSITION_COLUMN)?,
+            target,
+            routes: FxHashMap::default(),
+            obstacle: None,
+            has_reported_obstacle: false,
+            invalidations: None,
+        })
+    }
+
     pub fn open(target: &Rc<Target>) -> Result<Box<Self>> {
         let (kept, invalidations) =
             IDLE.with(|idle| (idle.outputs.remove(&target.tail.to_u32()), idle.invalidations));
         let mut output = match kept.filter(|kept| Rc::ptr_eq(&kept.target, target)) {
             Some(kept) => kept,
-            None => {
-                let tail = super::open(target.tail)?;
-                Box::new(Self {
-                    target: Rc::clone(target),
-                    fields: target.fields(&tail),
-                    inserter: Inserter::new(&tail, POSITION_COLUMN)?,
-                    routes: FxHashMap::default(),
-                    obstacle: None,
-                    has_reported_obstacle: false,
-                    invalidations: None,
-                })
-            }
+            None => Box::new(Self::new(Rc::clone(target))?),
         };
         if output.invalidations.replace(invalidations) != Some(invalidations) {
-            output.tolerate(target.check_rights())?;
+            match target.check_rights() {
+                Err(error) if target.table.is_synchronous => output.obstacle = Some(error),
+                checked => checked?,
+            }
         }
         Ok(output)
     }
@@ -111,9 +118,14 @@ impl Output {
         Ok(growth)
     }
 
-    fn tolerate<T>(&mut self, result: Result<T>) -> Result<Option<T>> {
+    /// A load has no application waiting for it, and can fail.
+    fn tolerate<T>(&mut self, result: Result<T>, stamp: &Stamp) -> Result<Option<T>> {
         match result {
-            Err(error) if self.target.table.is_synchronous => {
+            Err(error)
+                if self.target.table.is_synchronous
+                    && stamp.commit.xid.is_some()
+                    && !error.is_transient() =>
+            {
                 self.obstacle = Some(error);
                 Ok(None)
             }
@@ -127,20 +139,31 @@ impl Output {
         &mut self,
         shape: &Rc<Shape>,
         source: &SourceColumns,
+        stamp: &Stamp,
     ) -> Result<Option<Rc<Route>>> {
-        if self.obstacle.is_some() {
-            return Ok(None);
+        match self.routes.get(&Rc::as_ptr(shape)) {
+            _ if self.obstacle.is_some() => Ok(None),
+            Some((_, route)) => Ok(Some(Rc::clone(route))),
+            None => self.find_route(shape, source, stamp),
         }
-        if let Some((_, route)) = self.routes.get(&Rc::as_ptr(shape)) {
-            return Ok(Some(Rc::clone(route)));
+    }
+
+    fn find_route(
+        &mut self,
+        shape: &Rc<Shape>,
+        source: &SourceColumns,
+        stamp: &Stamp,
+    ) -> Result<Option<Rc<Route>>> {
+        let mut route = Route::new(&self.target, &self.fields, Some(source));
+        // A publisher can add a column in its present type to a table with a backlog of another.
+        if route.is_err() && !self.target.table.is_synchronous {
+            self.follow(source, None)?;
+            route = Route::new(&self.target, &self.fields, Some(source));
         }
-        let route =
-            self.tolerate(Route::new(&self.target, &self.fields, Some(source)))?.map(Rc::new);
-        if let Some(route) = &route {
-            self.routes.retain(|_, (known, _)| Rc::strong_count(known) > 1);
-            self.routes.insert(Rc::as_ptr(shape), (Rc::clone(shape), Rc::clone(route)));
-        }
-        Ok(route)
+        let Some(route) = self.tolerate(route, stamp)?.map(Rc::new) else { return Ok(None) };
+        self.routes.retain(|_, (known, _)| Rc::strong_count(known) > 1);
+        self.routes.insert(Rc::as_ptr(shape), (Rc::clone(shape), Rc::clone(&route)));
+        Ok(Some(route))
     }
 
     #[inline]
@@ -151,14 +174,19 @@ impl Output {
         let bytes = |bytes| Option::map_or(bytes, Value::NULL, Bytes::value);
         self.inserter.push(|position| match route.step(position) {
             Step::Copy(position) => line.row.map_or(Value::NULL, |row| row.get(position, arena)),
+            Step::Convert(position, to) => {
+                line.row.map_or(Value::NULL, |row| row.get(position, arena).convert(to, arena))
+            }
             Step::Absent | Step::Dropped => Value::NULL,
             Step::Control(control) => match control {
                 Control::Operation => line.operation.value(),
                 Control::Cscn => cscn.into(),
                 Control::CommitTimestamp => stamp.commit.time.into(),
-                Control::XidUsn => ((xid >> 32) as i32).into(),
-                Control::XidSlt => i32::from((xid >> 16) as u16).into(),
-                Control::XidSeq => i32::from(xid as u16).into(),
+                Control::XidUsn => xid.map_or(Value::NULL, |xid| ((xid >> 32) as i32).into()),
+                Control::XidSlt => {
+                    xid.map_or(Value::NULL, |xid| i32::from((xid >> 16) as u16).into())
+                }
+                Control::XidSeq => xid.map_or(Value::NULL, |xid| i32::from(xid as u16).into()),
                 Control::Rsid => stamp.rsid.into(),
                 Control::RowId => bytes(row_id.as_ref()),
                 Control::Username => bytes(author.map(|author| &author.user)),
@@ -203,44 +231,77 @@ impl Output {
     pub fn report_obstacle(&mut self, stamp: &Stamp, arena: &Arena) -> Result<()> {
         match &self.obstacle {
             Some(error) if !std::mem::replace(&mut self.has_reported_obstacle, true) => {
-                let cause = format!(
-                    "changes were left out: {error}. {}",
-                    error.hint.as_deref().unwrap_or_default()
-                );
-                self.push_break("X", cause.trim_ascii_end(), stamp, arena)
+                let cause = format!("changes were left out: {}", error.with_remedy());
+                self.push_break("X", &cause, stamp, arena)
             }
             _ => Ok(()),
         }
     }
 
-    pub fn write_event(&mut self, event: &Event, stamp: &mut Stamp, arena: &Arena) -> Result<()> {
+    /// Writes a `T` row before a load.
+    pub fn write_truncation(
+        &mut self,
+        cause: &str,
+        stamp: &mut Stamp,
+        arena: &Arena,
+    ) -> Result<()> {
+        stamp.rsid += 1;
+        self.push_break("T", cause, stamp, arena)
+    }
+
+    /// Alters the change table, if it must, to take rows with the source's columns.
+    pub fn follow(&mut self, source: &SourceColumns, time_zone: Option<&str>) -> Result<()> {
+        let Some(plan) = Plan::new(&self.target, &self.fields, source)? else { return Ok(()) };
+        self.inserter.finish()?;
+        plan.apply(&self.target, time_zone)?;
+        let reloaded =
+            Target::load_all(tables::find(self.target.table.id)?.into_iter().collect())?.pop();
+        let obstacle = (self.obstacle.take(), self.has_reported_obstacle);
+        *self = Self::new(reloaded.ok_or_else(|| Error::internal("a change table is gone"))?)?;
+        (self.obstacle, self.has_reported_obstacle) = obstacle;
+        Ok(())
+    }
+
+    /// `source` is the source's columns after the event, if it changed them.
+    pub fn write_event(
+        &mut self,
+        event: &Event,
+        source: Option<&SourceColumns>,
+        stamp: &mut Stamp,
+        arena: &Arena,
+    ) -> Result<()> {
+        if let Some(source) = source {
+            let followed = self.follow(source, event.time_zone.as_deref());
+            self.tolerate(followed, stamp)?;
+        }
         let target = Rc::clone(&self.target);
         let (table, commit) = (&target.table, stamp.commit);
+        let cscn = Clock::from(table).cscn(commit.position);
         stamp.rsid += 1;
         let user = stamp.statement.as_ref().map(|author| author.name.as_str());
-        tables::add_history(
-            table.id,
-            (Clock::from(table).cscn(commit.position), stamp.rsid),
-            commit.time,
-            user,
-            event,
-        )?;
+        tables::add_history(table.id, (cscn, stamp.rsid), commit.time, user, event)?;
         if target.has(Control::DdlOperation) {
             self.push_marker("DD", Some(event), stamp, arena)?;
         }
-        let code = match &event.contents {
-            Contents::Unchanged => None,
-            Contents::Emptied => Some("T"),
-            Contents::Recomputed(numbers) => {
-                target.source_numbers().any(|own| numbers.contains(&own)).then_some("X")
+
+        // A load cannot bring back a dropped source, and is not what skipping asks for.
+        let is_reloadable =
+            ![Operation::Drop, Operation::Displace, Operation::Skip].contains(&event.operation);
+        stamp.rsid += 1;
+        if event.contents == Contents::Emptied {
+            self.push_break("T", &event.statement, stamp, arena)?;
+        } else if self.obstacle.is_some() && !self.has_reported_obstacle {
+            self.report_obstacle(stamp, arena)?;
+        } else if target.changes_contents(event) {
+            match table.on_content_change {
+                OnContentChange::Refresh if is_reloadable => {
+                    loads::request(table, false, Some(cscn))?
+                }
+                _ => self.push_break("X", &event.statement, stamp, arena)?,
             }
-            Contents::PartitionRemoved | Contents::Unknown => Some("X"),
-        };
-        if let Some(code) = code {
-            stamp.rsid += 1;
-            self.push_break(code, &event.statement, stamp, arena)?;
         }
         if event.operation == Operation::Drop {
+            loads::cancel(table.id)?;
             tables::detach_source(table)?;
         }
         Ok(())

@@ -35,14 +35,16 @@ fn lock_class(set: i32) -> u16 {
     0x4000 | (set as u16 & 0x3fff)
 }
 
-/// Gives the current transaction a position in synchronous `sets`. The `count` positions before it
-/// are its own too, for `rsid$`.
-pub fn claim(sets: &[i32], count: u64) -> Result<Lsn> {
+/// Gives the current transaction a position in synchronous `sets`, and `count` values of `rsid$`
+/// after the one returned. They come from the bytes of WAL that it claims.
+pub fn claim(sets: &[i32], count: u64) -> Result<(Lsn, i64)> {
+    const RSIDS_PER_BYTE: u64 = 64;
     let before = wal::end();
     for set in sets {
         Key { class: lock_class(*set), id: before.0 }.lock(Mode::Share);
     }
-    wal::claim_positions(count)
+    let position = wal::claim_positions(count.div_ceil(RSIDS_PER_BYTE))?;
+    Ok((position, (position.0 * RSIDS_PER_BYTE - count) as i64))
 }
 
 /// The transactions that have claimed a position in a synchronous set and not yet ended. Each

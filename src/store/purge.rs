@@ -35,7 +35,10 @@ pub fn on_request(
         plans.extend(Plan::begin(table, limit, through_time, force)?);
     }
     // The exclusive locks last until commit, so they come after all the slow work.
-    plans.into_iter().try_for_each(Plan::finish)
+    plans.into_iter().try_for_each(Plan::finish)?;
+    // Where no worker is free, this is when a synchronous table gets new segments.
+    let mut idle = requested.iter().filter(|_| !xact::is_in_block());
+    idle.try_for_each(|table| super::segments::roll_if_full(table.id))
 }
 
 /// The automatic purge, which spares a table with no subscription and rows within the retention.
@@ -76,6 +79,15 @@ impl Plan {
                 time,
             )?;
         }
+        // Even trying an exclusive lock takes a transaction id and writes WAL.
+        let all = segments::of(table.id)?;
+        let has_spent =
+            all.iter().any(|segment| segment.through.is_some_and(|through| through <= limit));
+        if !has_spent
+            && !rows::exist(table.relation, Range { after: table.purged_through, through: limit })?
+        {
+            return Ok(None);
+        }
         let is_free = lock_out_readers(&table);
         if is_free {
             lock::release_relation(table.relation, Mode::AccessExclusive);
@@ -83,9 +95,7 @@ impl Plan {
             return Ok(None);
         }
         let mut plan = Self { table, limit, spent: Vec::new() };
-        for segment in
-            segments::of(plan.table.id)?.into_iter().filter(|segment| segment.after < limit)
-        {
+        for segment in all.into_iter().filter(|segment| segment.after < limit) {
             match is_free && plan.is_spent(&segment)? {
                 true => plan.spent.push(segment),
                 false => plan.delete_from(&segment)?,
@@ -127,7 +137,7 @@ impl Plan {
         for segment in &self.spent {
             let is_droppable = is_free
                 && match segment.through {
-                    Some(_) => lock_briefly(segment.relation)?,
+                    Some(_) => lock_briefly(segment.relation, Mode::AccessExclusive)?,
                     None => roll(&self.table)? && !self.has_rows_to_keep(segment)?,
                 };
             if is_droppable {
@@ -140,10 +150,6 @@ impl Plan {
                 self.delete_from(segment)?;
             }
         }
-        // Without a worker, this is the only time at which a synchronous table gets new segments.
-        match xact::is_in_block() {
-            true => Ok(()),
-            false => super::segments::roll_if_full(self.table.id),
-        }
+        Ok(())
     }
 }

@@ -3,18 +3,30 @@
 use crate::pg::types::{self, Type};
 
 const MODIFIER_BASE: i32 = 4;
+const DATE_OR_TIME: u8 = b'D';
 
-/// The digits before and after the point. `None` where they have no limit.
-fn digits(of: Type) -> Option<Option<(i32, i32)>> {
+/// How many digits an exact number can have before and after the point.
+#[derive(Clone, Copy)]
+struct Digits {
+    whole: i32,
+    fraction: i32,
+}
+
+fn digits(of: Type) -> Option<Digits> {
+    let whole = |whole| Some(Digits { whole, fraction: 0 });
     match of.oid {
-        types::INT2OID => Some(Some((5, 0))),
-        types::INT4OID => Some(Some((10, 0))),
-        types::INT8OID => Some(Some((19, 0))),
-        types::NUMERICOID => Some((of.modifier >= MODIFIER_BASE).then(|| {
+        types::INT2OID => whole(5),
+        types::INT4OID => whole(10),
+        types::INT8OID => whole(19),
+        types::NUMERICOID if of.modifier < MODIFIER_BASE => {
+            Some(Digits { whole: i32::MAX, fraction: i32::MAX })
+        }
+        types::NUMERICOID => {
+            // The precision, and then a signed scale of 11 bits.
             let packed = of.modifier - MODIFIER_BASE;
-            let scale = ((packed & 0x7ff) ^ 1024) - 1024;
-            ((packed >> 16) - scale, scale)
-        })),
+            let fraction = ((packed & 0x7ff) ^ 1024) - 1024;
+            Some(Digits { whole: (packed >> 16) - fraction, fraction })
+        }
         _ => None,
     }
 }
@@ -23,20 +35,58 @@ fn is_string(of: Type) -> bool {
     [types::TEXTOID, types::VARCHAROID].contains(&of.oid)
 }
 
+/// Whether `wide`, of the same family as `narrow`, allows at least its length or precision.
+fn is_no_shorter(wide: Type, narrow: Type) -> bool {
+    let counts_up = is_string(wide)
+        || [types::BPCHAROID, types::VARBITOID].contains(&wide.oid)
+        || wide.category() == DATE_OR_TIME;
+    wide.modifier < 0 || counts_up && (0..=wide.modifier).contains(&narrow.modifier)
+}
+
+/// Whether a column of type `wide` can have every value of type `narrow`, whole.
+pub fn holds(wide: Type, narrow: Type) -> bool {
+    match (digits(wide), digits(narrow)) {
+        _ if wide == narrow => true,
+        // An integer type does not reach the end of its last digit, and has no NaN.
+        (Some(_), Some(_)) if wide.oid != types::NUMERICOID && narrow.oid == types::NUMERICOID => {
+            false
+        }
+        (Some(wide), Some(narrow)) => {
+            wide.whole >= narrow.whole && wide.fraction >= narrow.fraction
+        }
+        _ if wide.oid == narrow.oid || is_string(wide) && is_string(narrow) => {
+            is_no_shorter(wide, narrow)
+        }
+        // Anything has a text form.
+        _ => is_string(wide) && wide.modifier < 0,
+    }
+}
+
 /// Whether the server's own conversion leaves each value equal to what it was, or else fails.
 pub fn keeps_values(from: Type, to: Type) -> bool {
-    let is_no_shorter = to.modifier < 0 || (0..=to.modifier).contains(&from.modifier);
+    const EXACT: [(crate::pg::Oid, crate::pg::Oid); 5] = [
+        (types::FLOAT4OID, types::FLOAT8OID),
+        (types::INT2OID, types::FLOAT4OID),
+        (types::INT2OID, types::FLOAT8OID),
+        (types::INT4OID, types::FLOAT8OID),
+        (types::DATEOID, types::TIMESTAMPOID),
+    ];
     match (digits(from), digits(to)) {
-        _ if from == to => true,
-        (Some(_), Some(None)) => true,
-        (Some(Some((_, from_scale))), Some(Some((_, to_scale)))) => to_scale >= from_scale,
-        (Some(None), Some(Some(_))) => false,
-        // A shorter string type cuts trailing blanks, and a coarser time type rounds.
-        _ if is_string(from) && is_string(to) => is_no_shorter,
-        _ if from.oid == to.oid => {
-            is_no_shorter
-                && (to.modifier < 0 || from.category() == b'D' || from.oid == types::BPCHAROID)
-        }
-        _ => false,
+        (Some(from), Some(to)) => to.fraction >= from.fraction,
+        _ => holds(to, from) || EXACT.contains(&(from.oid, to.oid)),
     }
+}
+
+/// The types to try, best first, for a column of type `current` whose source now has type `new`.
+pub fn candidates(current: Type, new: Type) -> Vec<Type> {
+    let widest = match digits(current) {
+        Some(_) => Some(Type::plain(types::NUMERICOID)),
+        None => (current.category() == b'S').then_some(Type::plain(types::TEXTOID)),
+    };
+    // With a modifier that does not hold the old values, they could be rounded or cut.
+    let exact = Some(new).filter(|new| new.oid != current.oid || holds(*new, current));
+    let mut all: Vec<_> = exact.into_iter().chain([Type::plain(new.oid)]).chain(widest).collect();
+    all.dedup();
+    all.retain(|candidate| holds(*candidate, new) && *candidate != current);
+    all
 }

@@ -2,6 +2,11 @@
 
 use crate::pg::{Error, Oid, Result, relation, role};
 
+pub fn may_read_column(publisher: Oid, source: Oid, column: i16) -> bool {
+    role::may_select(publisher, source)
+        || role::may_select_column(publisher, source, column) == Some(true)
+}
+
 /// Checks that `publisher` may read all rows of `source`, in the given columns or with `None` all.
 pub fn check(
     publisher: Oid,

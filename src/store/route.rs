@@ -1,11 +1,13 @@
 //! From the rows of one shape to the rows of one change table.
 
 use super::layout::{ColumnMap, Control};
+use super::retyping;
 use super::target::{Field, Target};
 use crate::change::SourceColumns;
 use crate::pg::memory::Arena;
 use crate::pg::relation;
 use crate::pg::row::Row;
+use crate::pg::types::Type;
 use crate::pg::value::{Bytes, Value};
 use crate::pg::{Error, Result, SqlState};
 
@@ -15,6 +17,8 @@ pub enum Step {
     Control(Control),
     /// A position in the source row.
     Copy(usize),
+    /// The same, for a column that has kept a wider type than its source's.
+    Convert(usize, Type),
     /// A column that the source does not have, or not at this moment.
     Absent,
     Dropped,
@@ -24,6 +28,8 @@ pub struct Route {
     steps: Vec<Step>,
     /// The positions of the key's columns, for `row_id$`.
     key: Option<Vec<usize>>,
+    /// Whether any of its values is made from text, which depends on the session's settings.
+    pub uses_text: bool,
     has_target_map: bool,
     /// The number and the position of each of the source's columns, for `source_colmap$`.
     source_map: Option<Vec<(i16, usize)>>,
@@ -46,7 +52,12 @@ impl Route {
             Field::Dropped => Ok(Step::Dropped),
             Field::Data { source_number, column } => match find(*source_number) {
                 None => Ok(Step::Absent),
-                Some((from, position)) if from.data_type == column.data_type => Ok(Step::Copy(*position)),
+                Some((from, position)) if retyping::holds(column.data_type, from.data_type) => {
+                    Ok(match from.data_type.oid == column.data_type.oid {
+                        true => Step::Copy(*position),
+                        false => Step::Convert(*position, column.data_type),
+                    })
+                }
                 Some((from, _)) => Err(Error::new(
                     SqlState::ERRCODE_DATATYPE_MISMATCH,
                     format!(
@@ -69,8 +80,11 @@ impl Route {
         let numbered = |source: &SourceColumns| {
             source.columns.iter().map(|(column, position)| (column.number, *position)).collect()
         };
+        let steps: Vec<_> = fields.iter().map(step).collect::<Result<_>>()?;
         Ok(Self {
-            steps: fields.iter().map(step).collect::<Result<_>>()?,
+            uses_text: target.has(Control::RowId)
+                || steps.iter().any(|step| matches!(step, Step::Convert(..))),
+            steps,
             key: target.has(Control::RowId).then(|| key.collect()).flatten(),
             has_target_map: target.has(Control::TargetColmap),
             source_map: source.filter(|_| target.has(Control::SourceColmap)).map(numbered),
@@ -92,7 +106,9 @@ impl Route {
             for (step, number) in live().zip(1..) {
                 match *step {
                     Step::Control(_) => map.set(number),
-                    Step::Copy(position) if is_changed(position) => map.set(number),
+                    Step::Copy(position) | Step::Convert(position, _) if is_changed(position) => {
+                        map.set(number)
+                    }
                     _ => {}
                 }
             }

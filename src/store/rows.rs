@@ -12,6 +12,10 @@ pub struct Range {
     pub through: i64,
 }
 
+impl Range {
+    pub const ALL: Self = Self { after: 0, through: i64::MAX };
+}
+
 const IN_RANGE: &str = r#""cscn$" > $1 AND "cscn$" <= $2"#;
 
 /// Runs the statement that `sql` makes of "the relation's rows in the range", as the relation's
@@ -34,11 +38,16 @@ fn query<T: FromRow>(
 }
 
 pub fn exist(relation: Oid, range: Range) -> Result<bool> {
+    any(relation, range, "true")
+}
+
+/// Whether any of the rows meets an SQL condition.
+pub fn any(relation: Oid, range: Range, condition: &str) -> Result<bool> {
     let found = query::<()>(
         relation,
         range,
         Sees::Latest,
-        |rows| format!("SELECT FROM {rows} LIMIT 1"),
+        |rows| format!("SELECT FROM {rows} AND {condition} LIMIT 1"),
         &[],
     )?;
     Ok(!found.is_empty())
@@ -52,6 +61,12 @@ pub fn delete(segment: Oid, range: Range) -> Result<Option<i64>> {
         )
     };
     Ok(query(segment, range, Sees::Latest, sql, &[])?.pop().flatten())
+}
+
+/// Deletes all of the rows but those for DDL.
+pub fn delete_changes(table: Oid, range: Range) -> Result<()> {
+    let sql = |rows: &str| format!(r#"DELETE FROM {rows} AND "operation$" <> 'DD'"#);
+    query::<()>(table, range, Sees::Latest, sql, &[]).map(drop)
 }
 
 /// How far the range goes before its first row that committed after `time`. Commit times need not

@@ -119,14 +119,14 @@ pub fn lock_out_readers(table: &ChangeTable) -> bool {
     lock::try_relation(table.relation, Mode::AccessExclusive)
 }
 
-/// Locks a segment exclusively, waiting only as long as it takes a writer to commit.
-pub fn lock_briefly(segment: Oid) -> Result<bool> {
-    if lock::try_relation(segment, Mode::AccessExclusive) {
+/// Locks a segment, waiting only as long as it takes a writer to commit.
+pub fn lock_briefly(segment: Oid, mode: Mode) -> Result<bool> {
+    if lock::try_relation(segment, mode) {
         return Ok(true);
     }
     let locked = xact::attempt(|| {
         setting::with(&[(c"lock_timeout", "20ms")], || {
-            lock::relation(segment, Mode::AccessExclusive);
+            lock::relation(segment, mode);
             Ok(())
         })
     });
@@ -139,7 +139,7 @@ pub fn lock_briefly(segment: Oid) -> Result<bool> {
 /// Closes the tail of a table whose readers are locked out, unless it is busy or new.
 pub fn roll(table: &ChangeTable) -> Result<bool> {
     let tail = segments::tail(table.id)?;
-    if !lock_briefly(tail.relation)? {
+    if !lock_briefly(tail.relation, Mode::AccessExclusive)? {
         return Ok(false);
     }
     let last = Clock::from(table).high_water()?;

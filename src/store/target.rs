@@ -3,8 +3,8 @@
 use super::layout::Control;
 use super::rights;
 use crate::catalog::segments;
-use crate::catalog::tables::{self, ChangeColumn, ChangeTable};
-use crate::change::Commit;
+use crate::catalog::tables::{self, ChangeColumn, ChangeTable, OnContentChange};
+use crate::change::{Commit, Contents, Event, Operation};
 use crate::pg::relation::{self, Relation};
 use crate::pg::row::Column;
 use crate::pg::{Oid, Result};
@@ -20,7 +20,7 @@ pub struct Target {
 }
 
 /// What belongs at one position of the tail's rows.
-pub(super) enum Field {
+pub enum Field {
     Control(Control),
     Data { source_number: i16, column: Column },
     Dropped,
@@ -52,8 +52,32 @@ impl Target {
     /// reader may have been past its changes before the table was there.
     pub fn takes(&self, commit: &Commit) -> bool {
         self.table.is_synchronous
+            || commit.xid.is_none()
             || commit.position >= self.table.start_position
-                && commit.xid != self.table.created_by as u64
+                && commit.xid != Some(self.table.created_by as u64)
+    }
+
+    pub fn is_concerned_by(&self, event: &Event) -> bool {
+        event.source == self.source && event.only_table.is_none_or(|only| only == self.table.id)
+    }
+
+    /// Whether a set with `stop_on_ddl` stops at an event of this table's.
+    pub fn stops_at(&self, event: &Event) -> bool {
+        event.operation != Operation::Skip && (event.reshapes || self.changes_contents(event))
+    }
+
+    /// Whether the event changes what replaying this table's rows should give.
+    pub(super) fn changes_contents(&self, event: &Event) -> bool {
+        match &event.contents {
+            Contents::Unchanged => false,
+            Contents::Recomputed(numbers) => {
+                self.source_numbers().any(|own| numbers.contains(&own))
+            }
+            Contents::PartitionRemoved => {
+                self.table.on_content_change != OnContentChange::KeepHistory
+            }
+            Contents::Emptied | Contents::Unknown => true,
+        }
     }
 
     pub(super) fn source_numbers(&self) -> impl Iterator<Item = i16> {
@@ -77,7 +101,7 @@ impl Target {
     }
 
     /// Checks that the table's owner may still read what is about to be written.
-    pub(super) fn check_rights(&self) -> Result<()> {
+    pub fn check_rights(&self) -> Result<()> {
         if relation::owner_of(self.source).is_none() {
             return Ok(());
         }

@@ -3,17 +3,17 @@
 use std::rc::Rc;
 use std::sync::LazyLock;
 
-use super::layout::Control;
 use super::output::{Author, Line, Output, Stamp};
 use super::segments::Growth;
 use super::target::Target;
 use crate::change::{Change, Commit, Event, Shape, Statement};
 use crate::pg::memory::Arena;
 use crate::pg::row::Row;
+use crate::pg::setting::Scope;
 use crate::pg::value::Bytes;
-use crate::pg::{Oid, Result, Timestamp, setting};
+use crate::pg::{Oid, Result, Timestamp};
 
-/// What makes `row_id$` the same whoever writes it.
+/// What makes a value's text the same whoever writes it.
 const FIXED_FORMATS: [(&std::ffi::CStr, &str); 7] = [
     (c"DateStyle", "ISO"),
     (c"IntervalStyle", "postgres"),
@@ -31,15 +31,10 @@ pub fn write(
     last_rsid: i64,
     work: impl FnOnce(&mut Writer) -> Result<()>,
 ) -> Result<Vec<Growth>> {
-    let run = || {
-        let mut writer = Writer::open(targets, last_rsid)?;
-        work(&mut writer)?;
-        writer.outputs.into_iter().filter_map(|output| output.finish().transpose()).collect()
-    };
-    match targets.iter().any(|target| target.has(Control::RowId)) {
-        true => setting::with(&FIXED_FORMATS, run),
-        false => run(),
-    }
+    let mut writer = Writer::open(targets, last_rsid)?;
+    work(&mut writer)?;
+    writer.formats.into_iter().for_each(Scope::end);
+    writer.outputs.into_iter().filter_map(|output| output.finish().transpose()).collect()
 }
 
 pub struct Writer {
@@ -48,6 +43,8 @@ pub struct Writer {
     outputs: Vec<Box<Output>>,
     stamp: Stamp,
     arena: Arena,
+    /// Set from the first value that is made from text.
+    formats: Option<Scope>,
 }
 
 /// The values of `operation$` for row changes.
@@ -84,11 +81,12 @@ impl Writer {
         let mut outputs = targets.iter().map(Output::open).collect::<Result<Vec<_>>>()?;
         outputs.sort_by_key(|output| output.target.source.to_u32());
         let commit =
-            Commit { position: Default::default(), time: Timestamp::of_statement(), xid: 0 };
+            Commit { position: Default::default(), time: Timestamp::of_statement(), xid: None };
         Ok(Self {
             outputs,
             stamp: Stamp { commit, rsid: last_rsid, statement: None },
             arena: Arena::for_transaction(),
+            formats: None,
         })
     }
 
@@ -106,7 +104,7 @@ impl Writer {
     pub fn write(&mut self, change: Change) -> Result<()> {
         match change {
             Change::Row { shape, old, new } => self.write_row(shape, old, new)?,
-            Change::Event { event, shape: _ } => self.write_event(&event)?,
+            Change::Event { event, shape } => self.write_event(&event, shape)?,
             Change::Statement(Statement { time, user, context }) => {
                 let context = context.as_deref().map(Bytes::text);
                 self.stamp.statement =
@@ -118,15 +116,18 @@ impl Writer {
     }
 
     fn write_row(&mut self, shape: &Rc<Shape>, old: Option<Row>, new: Option<Row>) -> Result<()> {
-        let (Self { outputs, stamp, arena }, codes) = (self, &*CODES);
+        let (Self { outputs, stamp, arena, formats }, codes) = (self, &*CODES);
         let rsid = stamp.rsid + 1;
         for source in &shape.sources {
             for output in outputs_of(outputs, source.source, stamp.commit) {
                 stamp.rsid = rsid;
-                let Some(route) = output.route(shape, source)? else {
+                let Some(route) = output.route(shape, source, stamp)? else {
                     output.report_obstacle(stamp, arena)?;
                     continue;
                 };
+                if formats.is_none() && route.uses_text {
+                    *formats = Some(Scope::begin(&FIXED_FORMATS));
+                }
                 let table = &output.target.table;
                 let before =
                     if table.is_synchronous { &codes.synchronous_before } else { &codes.before };
@@ -146,9 +147,28 @@ impl Writer {
         Ok(())
     }
 
-    fn write_event(&mut self, event: &Event) -> Result<()> {
-        let Self { outputs, stamp, arena } = self;
+    fn write_event(&mut self, event: &Event, shape: Option<&Rc<Shape>>) -> Result<()> {
+        let Self { outputs, stamp, arena, .. } = self;
+        let source = shape
+            .and_then(|shape| shape.sources.iter().find(|columns| columns.source == event.source));
         outputs_of(outputs, event.source, stamp.commit)
-            .try_for_each(|output| output.write_event(event, stamp, arena))
+            .filter(|output| output.target.is_concerned_by(event))
+            .try_for_each(|output| output.write_event(event, source, stamp, arena))
+    }
+
+    /// Has the tables follow a shape, before a load.
+    pub fn follow(&mut self, shape: &Shape) -> Result<()> {
+        for source in &shape.sources {
+            outputs_of(&mut self.outputs, source.source, self.stamp.commit)
+                .try_for_each(|output| output.follow(source, None))?;
+        }
+        Ok(())
+    }
+
+    /// Gives every table a `T` row, before a load.
+    pub fn write_truncation(&mut self, cause: &str) -> Result<()> {
+        self.outputs
+            .iter_mut()
+            .try_for_each(|output| output.write_truncation(cause, &mut self.stamp, &self.arena))
     }
 }

@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use super::lookup;
 use crate::arguments::{Arguments, Family};
+use crate::catalog::loads;
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::subscriptions::{self, Marker, Subscription};
 use crate::catalog::tables::{self, ChangeTable};
 use crate::pg::call::Call;
 use crate::pg::spi::Sees;
 use crate::pg::text::{quote_identifier, quote_literal};
-use crate::pg::{Error, Result, SqlState, Timestamp, relation, role, xact};
+use crate::pg::{Error, Oid, Result, SqlState, Timestamp, relation, role, xact};
 use crate::store::positions::Clock;
 use crate::store::rows::{self, Range};
 use crate::store::views;
@@ -70,6 +71,19 @@ impl Window {
         Ok(range)
     }
 
+    /// Cuts the range before any changes that are of no use without a load that it does not reach.
+    /// Returns the change table that is waiting for one.
+    fn cut_before_loads(&self, range: &mut Range) -> Result<Option<Oid>> {
+        let mut waiting = None;
+        while range.through > range.after
+            && let Some((from, table)) =
+                loads::unfinished_at(self.subscription.handle, range.through)?
+        {
+            (range.through, waiting) = (from - 1, Some(table));
+        }
+        Ok(waiting)
+    }
+
     fn next_marker(&self) -> Result<Option<Marker>> {
         let Subscription { handle, handles_markers, high, accepted_through, .. } =
             self.subscription;
@@ -107,8 +121,12 @@ pub fn extend(call: &Call) -> Result<()> {
             .hint("Leave it out."));
     }
     let mut range = window.cut_at(window.available()?, upper_bound)?;
+    let loading = window.cut_before_loads(&mut range)?;
     let marker = window.next_marker()?.filter(|marker| marker.cscn <= range.through);
     range.through = marker.as_ref().map_or(range.through, |marker| marker.cscn - 1);
+    if marker.is_some() {
+        window.cut_before_loads(&mut range)?;
+    }
 
     // What came before a marker or a stop is delivered first; only then does the call fail.
     let stop = if set.is_enabled { None } else { waiting::stop_error(set)? };
@@ -122,6 +140,15 @@ pub fn extend(call: &Call) -> Result<()> {
     }
     if !set.is_enabled && !set.has_ended {
         stop.unwrap_or_else(|| waiting::disabled_error(set)).warn();
+    }
+    if let Some(table) = loading.filter(|_| upper_bound.is_none()) {
+        waiting::check_loads(set)?;
+        Error::remark(format!(
+            "the window ends early, since change table {} is being loaded",
+            relation::display(table)
+        ))
+        .hint("See cdc_monitor.loads, or wait with cdc_subscribe.wait_for_capture.")
+        .notice();
     }
     // A transaction that has the tables locked would not otherwise hear of a new segment.
     xact::accept_invalidations();
@@ -194,19 +221,26 @@ fn bounds(call: &Call) -> Result<(i64, i64)> {
     })
 }
 
-/// A statement with an old snapshot has an old window, whose segments may have been dropped since.
-/// It would find them empty.
+/// A statement with an old snapshot has an old window, whose segments may have been dropped or
+/// rewritten since. It would find them empty.
 pub fn low(call: &Call) -> Result<i64> {
     let (low, high) = bounds(call)?;
-    let purged_through = call.get("table_id")?.map_or(Ok(None), subscriptions::purged_through)?;
-    match purged_through.is_some_and(|purged| low < purged && low < high) {
-        false => Ok(low),
-        true => Err(Error::new(
-            SqlState::ERRCODE_T_R_SERIALIZATION_FAILURE,
-            "the window that this transaction sees has been purged",
-        )
-        .hint("Start a new transaction.")),
-    }
+    let Some(table) = call.get("table_id")?.filter(|_| low < high) else { return Ok(low) };
+    let (purged_through, rewrites) =
+        subscriptions::removals(table, Sees::LatestWithinStatement)?.unwrap_or_default();
+    let is_rewritten = rewrites > 0
+        && subscriptions::removals(table, Sees::Statement)?
+            .is_some_and(|(_, then)| then != rewrites);
+    let fate = match (low < purged_through, is_rewritten) {
+        (false, false) => return Ok(low),
+        (true, _) => "purged",
+        (_, true) => "rewritten for a change of type",
+    };
+    Err(Error::new(
+        SqlState::ERRCODE_T_R_SERIALIZATION_FAILURE,
+        format!("the window that this transaction sees has been {fate}"),
+    )
+    .hint("Start a new transaction."))
 }
 
 pub fn high(call: &Call) -> Result<i64> {

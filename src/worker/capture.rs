@@ -12,9 +12,7 @@ use crate::catalog::{self};
 use crate::pg::decoding::{self, Decoder};
 use crate::pg::lock::Mode;
 use crate::pg::spi::Sees;
-use crate::pg::{
-    Error, Lsn, Result, SqlState, Timestamp, error, process, setting, slot, wal, xact,
-};
+use crate::pg::{Error, Lsn, Result, Timestamp, error, process, setting, slot, wal, xact};
 
 /// The server hands over a transaction in pieces of this size. Small ones stay in the processor's
 /// cache, and bound the worker's memory.
@@ -123,13 +121,6 @@ fn gap(slot: &str, what: &str) -> Error {
     )
 }
 
-fn is_transient(error: &Error) -> bool {
-    // Lost connections, rolled-back transactions, shortages, operators' actions and system errors.
-    ["08", "40", "53", "57", "58"].iter().any(|class| error.code().starts_with(class))
-        || [SqlState::ERRCODE_LOCK_NOT_AVAILABLE, SqlState::ERRCODE_OBJECT_IN_USE]
-            .contains(&error.state)
-}
-
 /// Stops the set until its publisher recovers it. `ddl` is the position of the DDL that is the cause.
 pub fn stop(set: i32, error: &Error, ddl: Option<Lsn>) -> Result<()> {
     let mut set = sets::lock(set, Mode::Exclusive)?;
@@ -155,7 +146,7 @@ fn fail(seat: &Seat, error: Error) -> Result<()> {
     let generation = seat.generation();
     let failures = xact::run(|| match own_set(seat)? {
         None => Ok(None),
-        Some(set) if is_transient(&error) => {
+        Some(set) if error.is_transient() => {
             error.clone().detail(format!("Change set \"{}\" will be retried.", set.name)).warn();
             sets::report_problem(set.id, &error, false, None).map(Some)
         }

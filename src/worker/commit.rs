@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Job, shared, synchronous};
+use super::{Job, loader, shared, synchronous};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::{self};
 use crate::pg::hooks::{self, Ending, Hooks};
@@ -89,7 +89,15 @@ fn before_end(ending: Ending) -> Result<()> {
 }
 
 fn committed() {
-    if !catalog::announcements().is_empty() {
+    let announcements = catalog::announcements();
+    let mut loading: Vec<_> = announcements
+        .iter()
+        .filter(|one| one.is_synchronous && one.requests_load)
+        .map(|one| one.set)
+        .collect();
+    loading.dedup();
+    loading.into_iter().map(loader::job).for_each(start_afterwards);
+    if !announcements.is_empty() {
         shared::seats()
             .filter(|seat| catalog::is_announced(seat.set()))
             .for_each(shared::Seat::tell_of_change);

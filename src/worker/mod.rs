@@ -10,6 +10,7 @@ mod commit;
 mod delivery;
 mod housekeeper;
 mod launcher;
+mod loader;
 pub mod prerequisites;
 pub mod shared;
 mod supervisor;
@@ -27,6 +28,7 @@ enum Job {
     Supervise { database: Oid },
     Capture { database: Oid, set: i32, slot_id: i64 },
     KeepHouse { database: Oid, purge: bool },
+    Load { database: Oid, set: i32 },
     Tend { database: Oid, growth: Growth },
 }
 
@@ -37,6 +39,7 @@ impl process::Job for Job {
         match self {
             Self::Launch => "pg_cdc launcher",
             Self::Supervise { .. } => "pg_cdc supervisor",
+            Self::Load { .. } => "pg_cdc loader",
             Self::Capture { .. } => "pg_cdc capture",
             Self::KeepHouse { .. } | Self::Tend { .. } => "pg_cdc housekeeper",
         }
@@ -47,6 +50,7 @@ impl process::Job for Job {
             Self::Launch => None,
             Self::Supervise { database }
             | Self::Capture { database, .. }
+            | Self::Load { database, .. }
             | Self::KeepHouse { database, .. }
             | Self::Tend { database, .. } => Some(database),
         }
@@ -57,6 +61,7 @@ impl process::Job for Job {
         match self {
             Self::Launch => launcher::run(),
             Self::Supervise { .. } => supervisor::run(),
+            Self::Load { set, .. } => loader::run(set),
             Self::Capture { set, slot_id, .. } => capture::run(set, slot_id),
             Self::KeepHouse { purge, .. } => housekeeper::run(purge),
             Self::Tend { growth, .. } => housekeeper::tend(growth),

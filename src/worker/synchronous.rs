@@ -97,10 +97,10 @@ pub fn deliver(spool: &mut Spool) -> Result<()> {
     sets.sort_unstable();
     sets.dedup();
     let rsids = spool.count() + 2 * (targets.len() * spool.events().count()) as u64;
-    let position = positions::claim(&sets, rsids)?;
+    let (position, last_rsid) = positions::claim(&sets, rsids)?;
     let mut player = PLAYER.take().unwrap_or_default();
-    let grown = writer::write(&targets, (position.0 - rsids) as i64, |writer| {
-        writer.begin(Commit { position, time: Timestamp::now(), xid: xact::top_id() });
+    let grown = writer::write(&targets, last_rsid, |writer| {
+        writer.begin(Commit { position, time: Timestamp::now(), xid: Some(xact::top_id()) });
         spool.replay(&mut player, |change| writer.write(change))
     })?;
     PLAYER.replace(Some(player));

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{prerequisites, shared};
+use super::{loader, prerequisites, shared};
 use crate::catalog::sets::{self, ChangeSet};
-use crate::catalog::{self};
+use crate::catalog::{self, loads};
 use crate::pg::text::{quote_identifier, quote_literal};
-use crate::pg::{Error, Result, SqlState, process, wal};
+use crate::pg::{Error, Result, SqlState, process, relation, wal};
 use crate::store::positions;
 
 const LONGEST_POLL: Duration = Duration::from_millis(20);
@@ -29,7 +29,23 @@ pub fn disabled_error(set: &ChangeSet) -> Error {
         ))
 }
 
-/// Returns once everything that committed before the call can be in a window.
+/// Sees to it that a synchronous set's pending loads get done, and fails if one has failed.
+pub fn check_loads(set: &ChangeSet) -> Result<()> {
+    if !set.is_synchronous {
+        return Ok(());
+    }
+    match loads::failure(set.id)? {
+        None => loader::revive(set.id),
+        Some((table, cause)) => Err(Error::wrong_state(format!(
+            "change table {} could not be loaded",
+            relation::display(table)
+        ))
+        .detail(cause)
+        .hint("Have its publisher remove the cause, and call cdc_publish.refresh_change_table.")),
+    }
+}
+
+/// Returns once everything that committed before the call can be in a window, and no load is due.
 pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
     if wal::is_in_recovery() {
         return Err(Error::wrong_state("cannot wait for capture on a standby")
@@ -56,7 +72,15 @@ pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
 }
 
 fn has_reached(set: &ChangeSet, target: crate::pg::Lsn) -> Result<bool> {
+    let is_loaded = loads::pending(set.id)?.is_empty();
+    if !is_loaded && catalog::is_announced(set.id) {
+        return Err(not_committed(set));
+    }
     if set.is_synchronous {
+        if !is_loaded {
+            check_loads(set)?;
+            return Ok(false);
+        }
         // The rows are there, but an earlier transaction that is committing holds windows back.
         return Ok(positions::in_flight(set.id)
             .iter()
@@ -76,19 +100,22 @@ fn has_reached(set: &ChangeSet, target: crate::pg::Lsn) -> Result<bool> {
         return Ok(true);
     }
     match shared::find_seat(set.id, set.slot_id) {
-        Some(seat) if seat.delivered() >= target => return Ok(true),
+        // Capture can itself ask for a load, so this is looked at last.
+        Some(seat) if seat.delivered() >= target => return Ok(loads::pending(set.id)?.is_empty()),
         Some(seat) => seat.wake(),
-        None if catalog::is_announced(set.id) => {
-            return Err(Error::wrong_state(format!(
-                "change set \"{}\" starts when this transaction commits",
-                set.name
-            ))
-            .hint("Commit first."));
-        }
+        None if catalog::is_announced(set.id) => return Err(not_committed(&set)),
         None => {
             prerequisites::check_settings()?;
             shared::request_supervision(true);
         }
     }
     Ok(false)
+}
+
+fn not_committed(set: &ChangeSet) -> Error {
+    Error::wrong_state(format!(
+        "change set \"{}\" is waiting for this transaction to commit",
+        set.name
+    ))
+    .hint("Commit first.")
 }

@@ -1,6 +1,7 @@
 //! Measures pg_cdc against what PostgreSQL offers without it, in the same run.
 
 mod drain;
+mod refresh;
 mod sync;
 
 use std::env;
@@ -9,7 +10,7 @@ use std::time::Instant;
 
 use pg_cdc_tests::{Cluster, ClusterBuilder, server_major};
 
-const USAGE: &str = "usage: bench [drain] [sync] [--percent 1..100]";
+const USAGE: &str = "usage: bench [drain] [sync] [refresh] [--percent 1..100]";
 
 /// How much of the full workload to run.
 #[derive(Clone, Copy)]
@@ -66,6 +67,11 @@ fn seconds(work: impl FnOnce()) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
 type Part = fn(Size);
 
 fn parse_arguments() -> Option<(Vec<Part>, Size)> {
@@ -76,12 +82,13 @@ fn parse_arguments() -> Option<(Vec<Part>, Size)> {
         match argument.as_str() {
             "drain" => parts.push(drain::run),
             "sync" => parts.push(sync::run),
+            "refresh" => parts.push(refresh::run),
             "--percent" => percent = arguments.next()?.parse().ok()?,
             _ => return None,
         }
     }
     if parts.is_empty() {
-        parts = vec![drain::run, sync::run];
+        parts = vec![drain::run, sync::run, refresh::run];
     }
     let valid = (1..=100).contains(&percent);
     valid.then_some((parts, Size { percent }))

@@ -6,7 +6,7 @@
 use pg_cdc_tests::pgbench::TABLES;
 use pg_cdc_tests::{Cluster, SUPERUSER, Session};
 
-use crate::{Size, run_pgbench, seconds, tuned};
+use crate::{Size, median, run_pgbench, seconds, tuned};
 
 const DATABASES: [&str; 3] = ["plain", "captured", "audited"];
 const PGBENCH_ROUNDS: usize = 31;
@@ -94,9 +94,4 @@ fn compare(name: &str, rounds: usize, work: impl Fn(&str) -> f64) {
     let [plain, capture, trigger] = [plain, capture, trigger].map(median);
     let ratio = capture / trigger;
     println!("{name:30}{plain:10.2}{capture:+10.2}{trigger:+10.2}{ratio:8.2}");
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }

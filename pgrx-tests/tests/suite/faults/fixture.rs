@@ -22,6 +22,14 @@ impl Mode {
         }
     }
 
+    /// An expected change row, with this mode's code for a before image.
+    pub fn spell(self, row: &str) -> String {
+        match self {
+            Self::LogBased => row.to_owned(),
+            Self::Synchronous => row.replacen("UO|", "UU|", 1),
+        }
+    }
+
     /// Creates an enabled set. `options` are further arguments, each after a comma.
     #[track_caller]
     pub fn create_set(self, db: &mut Session, set: &str, options: &str) {

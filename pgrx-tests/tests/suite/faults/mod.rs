@@ -1,7 +1,7 @@
 //! Faults that other change capture tools have shipped, and the corners of Oracle's interface.
 //!
 //! A fault's tests start with its number: `v` for values, `o` for order and exactly-once delivery,
-//! `a` for privileges. The common check is [`replay`].
+//! `s` for schema changes, `a` for privileges. The common check is [`replay`].
 
 /// Makes two tests, one for each [`fixture::Mode`], of each function named.
 macro_rules! in_both_modes {
@@ -29,16 +29,21 @@ mod access;
 mod control_columns;
 mod dictionary;
 mod errors;
+mod following;
+mod loads;
 mod markers;
 mod names;
 mod order;
 mod parameters;
 mod partitions;
 mod property;
+mod property_ddl;
 mod purge;
+mod schema_changes;
 mod sharing;
 mod size;
 mod spelling;
+mod stops;
 mod synchronous;
 mod user_code;
 mod values;

@@ -191,7 +191,6 @@ fn write(db: &mut Session, rng: &mut StdRng, tables: &[Table], transactions: u32
 }
 
 fn run_round(mode: Mode, seed: u64, transactions: u32) {
-    println!("PG_CDC_TEST_SEED={seed}");
     let rng = &mut StdRng::seed_from_u64(seed);
     let server = small_segments()
         .setting("logical_decoding_work_mem", ["64kB", "64MB"].choose(rng).unwrap())
@@ -231,11 +230,18 @@ fn run_round(mode: Mode, seed: u64, transactions: u32) {
 }
 
 fn property_replay_holds(mode: Mode) {
+    run_rounds(mode, run_round);
+}
+
+/// Calls `run_round` with each seed, and the number of transactions for each writer.
+pub fn run_rounds(mode: Mode, run_round: fn(Mode, u64, u32)) {
     let seed = env::var("PG_CDC_TEST_SEED");
     let seed: u64 = seed.map_or_else(|_| rand::random(), |seed| seed.parse().expect("a number"));
     let is_long = env::var("PG_CDC_TEST_LONG").is_ok_and(|value| value == "1");
     let (rounds, transactions) = if is_long { (40, 500) } else { (2, 60) };
     for round in 0..rounds {
-        run_round(mode, seed.wrapping_add(round), transactions);
+        let seed = seed.wrapping_add(round);
+        println!("PG_CDC_TEST_SEED={seed}");
+        run_round(mode, seed, transactions);
     }
 }

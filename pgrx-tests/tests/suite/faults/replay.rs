@@ -54,6 +54,14 @@ impl Replica {
         }
     }
 
+    /// Subscribes with no starting copy, for tables whose rows arrive in a load.
+    #[track_caller]
+    pub fn empty(db: &mut Session, subscription: &str, tables: &[&str]) -> Self {
+        let mut replica = Self::new(db, subscription, tables);
+        replica.tables.iter_mut().for_each(|table| table.rows.clear());
+        replica
+    }
+
     /// Extends, loads and purges one window, in one transaction.
     #[track_caller]
     pub fn advance(&mut self, db: &mut Session) {

@@ -1,20 +1,23 @@
 //! One round of log-based capture: decode, then write what has committed along with the bookmark.
 
+mod admission;
+mod loading;
+
 use std::collections::VecDeque;
 use std::rc::Rc;
-use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
+use self::admission::{Halt, is_within_dates};
 use super::capture;
 use super::shared::Seat;
 use crate::catalog::sets::{self, ChangeSet, Progress};
-use crate::catalog::tables;
+use crate::catalog::{loads, tables};
 use crate::pg::decoding::Decoder;
 use crate::pg::lock::{self, Mode};
 use crate::pg::tape::Player;
-use crate::pg::xact::{self, Snapshot};
-use crate::pg::{Error, Lsn, Oid, Result, Timestamp, relation, wal};
+use crate::pg::xact;
+use crate::pg::{Lsn, Oid, Result, Timestamp, wal};
 use crate::reader::local::{LocalReader, Transaction};
 use crate::store::positions::Clock;
 use crate::store::segments::Growth;
@@ -22,8 +25,6 @@ use crate::store::{Target, segments, writer};
 
 /// The most WAL that is read in a round, or passed over without a bookmark.
 const STRIDE: u64 = 16 * 1024 * 1024;
-/// A commit's time is read this long, at most, before its record is in the WAL.
-const COMMIT_TIME_SLACK: Duration = Duration::from_secs(1);
 
 pub enum Outcome {
     /// There is more to read.
@@ -44,6 +45,7 @@ pub struct Delivery {
     generation: Option<u64>,
     targets: Vec<Rc<Target>>,
     has_old_problem: bool,
+    is_load_due: bool,
     progress: Progress,
     /// Bookmarks that the slot has yet to follow, each after the end of the commit that saved it.
     unconfirmed: VecDeque<(Lsn, Lsn)>,
@@ -53,12 +55,10 @@ pub struct Delivery {
 }
 
 /// What one of our transactions did.
-#[derive(Default)]
 struct Written {
     transactions: usize,
     grown: Vec<Growth>,
-    /// The DDL that is next, and its position.
-    stop: Option<(Error, Lsn)>,
+    halt: Option<Halt>,
 }
 
 impl Delivery {
@@ -69,6 +69,7 @@ impl Delivery {
             generation: None,
             targets: Vec::new(),
             has_old_problem: false,
+            is_load_due: false,
             progress,
             // The slot may have been behind the bookmark when the last worker left.
             unconfirmed: [(wal::end(), progress.bookmark)].into(),
@@ -88,21 +89,16 @@ impl Delivery {
         let begun = self.decoder.position();
         let is_through = self.decoder.decode(limit, STRIDE, &mut self.reader)?;
         let waiting = self.reader.committed().len();
-        let written = match waiting > 0 || self.is_bookmark_due() {
-            true => self.write()?,
-            false => Written::default(),
-        };
-        self.reader.release(written.transactions);
+        if (waiting > 0 || self.is_bookmark_due())
+            && let Some(halt) = self.commit(Self::try_write)?
+        {
+            return self.halt(halt);
+        }
+        if is_through && self.is_load_due && !self.is_stale() {
+            self.commit(Self::try_load)?;
+        }
         self.confirm();
-        if let Some((error, position)) = written.stop {
-            xact::run(|| capture::stop(self.set.id, &error, Some(position)))?;
-            return Ok(Outcome::Finished);
-        }
-        for growth in written.grown {
-            xact::run(|| segments::tend(growth))?;
-        }
-        if let Some(next) = self.reader.committed().first() {
-            self.seat.set_delivered(next.commit.position);
+        if !self.reader.committed().is_empty() || is_through && self.is_load_due {
             return Ok(Outcome::Held);
         }
         if (is_through || waiting > 0) && std::mem::take(&mut self.has_old_problem) {
@@ -110,14 +106,13 @@ impl Delivery {
             xact::run(|| sets::clear_problem(self.set.id))?;
         }
         self.seat.set_delivered(if is_through { limit } else { self.decoder.position() });
-        if !is_through {
+        if !is_through || self.is_stale() {
             return Ok(Outcome::Behind);
         }
-        if self.set.end_date.is_some_and(|end| end.plus(COMMIT_TIME_SLACK) < now) {
-            self.end()?;
-            return Ok(Outcome::Finished);
+        match admission::halt_at_head(&self.set, limit, now) {
+            Some(halt) => self.halt(halt),
+            None => Ok(Outcome::CaughtUp { has_moved: self.decoder.position() > begun }),
         }
-        Ok(Outcome::CaughtUp { has_moved: self.decoder.position() > begun })
     }
 
     fn is_stale(&self) -> bool {
@@ -138,6 +133,7 @@ impl Delivery {
             self.targets = Target::load_all(tables::in_set(set.id)?)?;
             self.reader.set_sources(self.targets.iter().map(|target| target.source));
             self.has_old_problem = sets::problem(set.id)?.is_some();
+            self.is_load_due = !loads::pending(set.id)?.is_empty();
             self.set = set;
             Ok(true)
         })
@@ -159,40 +155,42 @@ impl Delivery {
         }
     }
 
-    fn write(&mut self) -> Result<Written> {
+    /// Runs one of our transactions, and lets go of what it has delivered.
+    fn commit(&mut self, work: fn(&mut Self) -> Result<Option<Written>>) -> Result<Option<Halt>> {
         self.decoder.leave();
         let before = self.progress.bookmark;
-        let written = xact::run(|| {
-            let (count, stop) = self.deliverable();
-            let Some(targets) = self.lock_targets(count) else { return Ok(Written::default()) };
-            let grown = self.write_rows(count, &targets)?;
-            let next = self.reader.committed().get(count).map(|next| next.commit.position);
-            self.progress.bookmark = before.max(next.unwrap_or(self.decoder.position()));
-            if self.progress.bookmark > before {
-                sets::save_progress(self.set.id, &self.progress)?;
-            }
-            Ok(Written { transactions: count, grown, stop: stop.zip(next) })
-        })?;
+        let Some(written) = xact::run(|| work(self))? else { return Ok(None) };
         if self.progress.bookmark > before {
             self.unconfirmed.push_back((wal::last_commit(), self.progress.bookmark));
         }
-        Ok(written)
+        self.reader.release(written.transactions);
+        self.seat.set_delivered(self.progress.bookmark);
+        for growth in written.grown {
+            xact::run(|| segments::tend(growth))?;
+        }
+        Ok(written.halt)
     }
 
-    /// How many of the waiting transactions can be written, and the DDL that stops the next one.
-    fn deliverable(&mut self) -> (usize, Option<Error>) {
-        // A commit is in the WAL before it is visible, and for long if a standby is slow to answer.
-        let snapshot = Snapshot::latest();
-        let waiting = self.reader.committed();
-        for (count, transaction) in waiting.iter().enumerate() {
-            if !snapshot.has_ended(transaction.commit.xid as u32) {
-                return (count, None);
-            }
-            if let Some(error) = stopping_ddl(&self.set, &self.targets, transaction) {
-                return (count, Some(error));
-            }
+    /// `None` if a change table is locked.
+    fn try_write(&mut self) -> Result<Option<Written>> {
+        let (count, halt) = admission::admit(&self.set, &self.targets, self.reader.committed());
+        let Some(targets) = self.lock_targets(count) else { return Ok(None) };
+        let grown = self.write_rows(count, &targets)?;
+        if count > 0 || self.bookmark_after(0) > self.progress.bookmark {
+            self.save_progress(count)?;
         }
-        (waiting.len(), None)
+        Ok(Some(Written { transactions: count, grown, halt }))
+    }
+
+    fn bookmark_after(&mut self, count: usize) -> Lsn {
+        let next = self.reader.committed().get(count).map(|next| next.commit.position);
+        self.progress.bookmark.max(next.unwrap_or(self.decoder.position()))
+    }
+
+    /// Records that the first `count` transactions have been written.
+    fn save_progress(&mut self, count: usize) -> Result<()> {
+        self.progress.bookmark = self.bookmark_after(count);
+        sets::save_progress(self.set.id, &self.progress)
     }
 
     /// Locks the tables that the first `count` transactions go to. It does not wait: holding some
@@ -231,43 +229,22 @@ impl Delivery {
         })
     }
 
-    /// Ends a set that has passed its `end_date`. It gives up its slot.
-    fn end(&mut self) -> Result<()> {
+    fn halt(&mut self, halt: Halt) -> Result<Outcome> {
         self.decoder.leave();
         xact::run(|| {
-            let set = sets::lock(self.set.id, Mode::Exclusive)?;
-            sets::update(&ChangeSet { is_enabled: false, has_ended: true, slot_id: None, ..set })
+            let mut set = sets::lock(self.set.id, Mode::Exclusive)?;
+            match halt {
+                // The publisher may have changed their mind; the next round will tell.
+                _ if self.is_stale() => return Ok(Outcome::Behind),
+                Halt::Ddl(error, position) => {
+                    return capture::stop(set.id, &error, Some(position))
+                        .map(|()| Outcome::Finished);
+                }
+                Halt::Scheduled => (set.stop_position, set.stop_time) = (None, None),
+                Halt::EndDate => (set.has_ended, set.slot_id) = (true, None),
+            }
+            sets::update(&ChangeSet { is_enabled: false, ..set })?;
+            Ok(Outcome::Finished)
         })
     }
-}
-
-fn is_within_dates(set: &ChangeSet, transaction: &Transaction) -> bool {
-    let time = transaction.commit.time;
-    set.begin_date.is_none_or(|begin| begin <= time) && set.end_date.is_none_or(|end| time <= end)
-}
-
-fn stopping_ddl(
-    set: &ChangeSet,
-    targets: &[Rc<Target>],
-    transaction: &Transaction,
-) -> Option<Error> {
-    let commit = &transaction.commit;
-    if !set.stop_on_ddl || commit.position <= set.ddl_passed || !is_within_dates(set, transaction) {
-        return None;
-    }
-    transaction.changes.events().filter(|event| event.is_significant()).find_map(|event| {
-        let target =
-            targets.iter().find(|target| target.source == event.source && target.takes(commit))?;
-        let source = relation::name_of(event.source).map(|name| format!("table {name}"));
-        let source = source.unwrap_or_else(|| {
-            format!("the source of {}", relation::display(target.table.relation))
-        });
-        let message =
-            format!("DDL on {source} at position {}: {}", commit.position, event.statement);
-        Some(
-            Error::wrong_state(message).hint(
-                "Adjust the change tables with cdc_publish.alter_change_table, if they need it.",
-            ),
-        )
-    })
 }

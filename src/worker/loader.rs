@@ -1,0 +1,98 @@
+//! Serves the load requests of a synchronous set, in a worker of its own: in the publisher's
+//! transaction it would run with the source's writers locked out.
+
+use std::time::Duration;
+
+use super::Job;
+use crate::catalog::{self, loads, segments, tables};
+use crate::pg::lock::{self, Key, Mode};
+use crate::pg::process::{self, Worker};
+use crate::pg::xact::{self, Snapshot};
+use crate::pg::{Result, error, relation};
+use crate::store::load::{self, Cut, Members};
+use crate::store::positions;
+use crate::store::segments::{Growth, lock_briefly, tend};
+
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Held for as long as a loader of the set runs.
+fn key(set: i32) -> Key {
+    Key { class: 3, id: set as u64 }
+}
+
+pub(super) fn job(set: i32) -> Job {
+    Job::Load { database: process::database(), set }
+}
+
+/// Starts a loader for a set that has requests, unless one is running. A crash or a shortage of
+/// workers can leave requests behind, and without preloading only callers can notice.
+pub fn revive(set: i32) -> Result<()> {
+    if !lock::held_in_class(key(set).class).iter().any(|held| held.id == key(set).id) {
+        Worker::start(&job(set))?;
+    }
+    Ok(())
+}
+
+pub(super) fn run(set: i32) -> Result<()> {
+    xact::run(|| {
+        key(set).lock_for_process();
+        Ok(())
+    })?;
+    let mut failed = Vec::new();
+    loop {
+        let pending =
+            xact::run(
+                || if catalog::is_installed() { loads::pending(set) } else { Ok(Vec::new()) },
+            )?;
+        let Some(table) =
+            pending.iter().map(|request| request.table_id).find(|table| !failed.contains(table))
+        else {
+            return Ok(());
+        };
+        match error::catch(|| xact::run(|| try_load(table))) {
+            Ok(None) => process::wait(PAUSE),
+            Ok(Some(grown)) => {
+                grown.into_iter().try_for_each(|growth| xact::run(|| tend(growth)))?
+            }
+            Err(error) => {
+                xact::abort();
+                xact::run(|| loads::set_error(table, Some(&error.with_remedy())))?;
+                failed.push(table);
+                error.warn();
+            }
+        }
+    }
+}
+
+/// `None` if the table or its source is busy.
+fn try_load(table: i32) -> Result<Option<Vec<Growth>>> {
+    let Some(table) = tables::find(table)? else { return Ok(None) };
+    let Some(source) = table.live_source() else {
+        return loads::cancel(table.id).map(|()| Some(Vec::new()));
+    };
+    process::report_activity(&format!("loading {}", relation::display(table.relation)));
+    let Some(members) = Members::try_lock(source)? else { return Ok(None) };
+
+    // Writers hold the tail from before they claim a position until they have committed. With it
+    // locked for a moment, the snapshot and the position are of one instant. Waiting behind a
+    // VACUUM would only hold them up.
+    let tail = segments::tail(table.id)?.relation;
+    let is_locked = lock::try_relation(tail, Mode::RowExclusive)
+        && lock::try_relation(tail, Mode::ShareUpdateExclusive)
+        && lock_briefly(tail, Mode::Share)?;
+    if !is_locked || segments::tail(table.id)?.relation != tail {
+        return Ok(None);
+    }
+    let snapshot = Snapshot::latest();
+    if !members.are_all_of(source)? {
+        return Ok(None);
+    }
+    let mut requests = loads::pending(table.set_id)?;
+    requests.retain(|request| request.table_id == table.id);
+    let (position, last_rsid) = positions::claim(&[table.set_id], members.most_rows() + 1)?;
+    lock::release_relation(tail, Mode::Share);
+    lock::release_relation(tail, Mode::ShareUpdateExclusive);
+
+    let cut = Cut { position, last_rsid, snapshot: &snapshot };
+    Ok(Some(load::run(table.id, &requests, &members, &cut)?.1))
+}
