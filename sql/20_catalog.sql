@@ -1,5 +1,7 @@
 -- The fields are explained in src/catalog/. Every table has a primary key, which keeps it writable
--- under a FOR ALL TABLES publication.
+-- under a FOR ALL TABLES publication. Dependent rows are deleted explicitly: a foreign key's action
+-- would not run under session_replication_role = replica, and its check would use the snapshot of
+-- the application's transaction.
 
 CREATE TABLE cdc_internal.change_source (
     name text COLLATE "C" PRIMARY KEY,
@@ -32,7 +34,7 @@ CREATE TABLE cdc_internal.change_set (
 
 -- Apart from change_set, so that the worker never waits for a publisher's transaction.
 CREATE TABLE cdc_internal.progress (
-    set_id integer PRIMARY KEY REFERENCES cdc_internal.change_set ON DELETE CASCADE,
+    set_id integer PRIMARY KEY,
     slot_id bigint,
     bookmark pg_lsn NOT NULL DEFAULT '0/0',
     last_cscn bigint NOT NULL DEFAULT 0,
@@ -41,7 +43,7 @@ CREATE TABLE cdc_internal.progress (
 ) WITH (fillfactor = 10);
 
 CREATE TABLE cdc_internal.problem (
-    set_id integer PRIMARY KEY REFERENCES cdc_internal.change_set ON DELETE CASCADE,
+    set_id integer PRIMARY KEY,
     has_stopped boolean NOT NULL,
     failures integer NOT NULL DEFAULT 1,
     happened timestamptz NOT NULL DEFAULT now(),
@@ -77,7 +79,7 @@ CREATE INDEX ON cdc_internal.change_table (source);
 
 CREATE TABLE cdc_internal.change_column (
     id bigint GENERATED ALWAYS AS IDENTITY,
-    table_id integer REFERENCES cdc_internal.change_table ON DELETE CASCADE,
+    table_id integer,
     name text COLLATE "C",
     source_number smallint,
     added_after bigint NOT NULL,
@@ -85,7 +87,7 @@ CREATE TABLE cdc_internal.change_column (
 );
 
 CREATE TABLE cdc_internal.segment (
-    table_id integer REFERENCES cdc_internal.change_table ON DELETE CASCADE,
+    table_id integer,
     number integer,
     relation regclass NOT NULL UNIQUE,
     after bigint NOT NULL,
@@ -94,16 +96,17 @@ CREATE TABLE cdc_internal.segment (
 );
 
 CREATE TABLE cdc_internal.marker (
-    table_id integer REFERENCES cdc_internal.change_table ON DELETE CASCADE,
+    table_id integer,
     cscn bigint,
     operation text,
+    rsid bigint NOT NULL,
     cause text NOT NULL,
     PRIMARY KEY (table_id, cscn, operation)
 );
 
 CREATE TABLE cdc_internal.load (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    table_id integer NOT NULL REFERENCES cdc_internal.change_table ON DELETE CASCADE,
+    table_id integer NOT NULL,
     is_initial boolean NOT NULL,
     supersedes_from bigint,
     requested timestamptz NOT NULL DEFAULT now(),
@@ -116,7 +119,7 @@ CREATE TABLE cdc_internal.load (
 CREATE INDEX ON cdc_internal.load (table_id);
 
 CREATE TABLE cdc_internal.ddl_history (
-    table_id integer REFERENCES cdc_internal.change_table ON DELETE CASCADE,
+    table_id integer,
     cscn bigint,
     rsid bigint,
     commit_time timestamptz NOT NULL,
@@ -133,13 +136,13 @@ CREATE TABLE cdc_internal.source (
 
 CREATE TABLE cdc_internal.source_member (
     relation regclass,
-    source regclass REFERENCES cdc_internal.source ON DELETE CASCADE,
+    source regclass,
     PRIMARY KEY (relation, source)
 );
 CREATE INDEX ON cdc_internal.source_member (source);
 
 CREATE TABLE cdc_internal.former_name (
-    source regclass REFERENCES cdc_internal.source ON DELETE CASCADE,
+    source regclass,
     schema text COLLATE "C",
     name text COLLATE "C",
     is_taken boolean NOT NULL DEFAULT false,
@@ -149,7 +152,8 @@ CREATE TABLE cdc_internal.former_name (
 CREATE TABLE cdc_internal.former_identity (
     relation regclass PRIMARY KEY,
     identity text NOT NULL,
-    index regclass
+    index regclass,
+    index_name name
 );
 
 CREATE TABLE cdc_internal.subscription (
@@ -170,8 +174,8 @@ CREATE TABLE cdc_internal.subscription (
 
 CREATE TABLE cdc_internal.subscribed_table (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    handle integer NOT NULL REFERENCES cdc_internal.subscription ON DELETE CASCADE,
-    table_id integer REFERENCES cdc_internal.change_table ON DELETE SET NULL,
+    handle integer NOT NULL,
+    table_id integer,
     view regclass UNIQUE,
     columns text[] COLLATE "C" NOT NULL,
     has_all_columns boolean NOT NULL,

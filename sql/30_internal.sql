@@ -9,6 +9,8 @@ CREATE FUNCTION cdc_internal.on_trigger() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_on_trigger';
 CREATE FUNCTION cdc_internal.capture_row(source oid, old_row record, new_row record) RETURNS boolean
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_capture_row';
+CREATE FUNCTION cdc_internal.capture_truncations() RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_capture_truncations';
 
 CREATE FUNCTION cdc_internal.on_ddl() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_on_ddl';

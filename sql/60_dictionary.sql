@@ -287,3 +287,21 @@ FROM cdc_internal.table_info t,
 WHERE NOT t.is_synchronous AND (t.is_own OR pg_has_role('pg_monitor', 'USAGE'));
 COMMENT ON VIEW cdc_dictionary.dba_streams_table_rules IS 'the log-based change tables, as four rules each';
 
+CREATE VIEW cdc_dictionary.dba_apply_error WITH (security_barrier) AS
+SELECT a.apply_name, a.queue_name, a.queue_owner,
+       NULL::text AS local_transaction_id,
+       cdc_internal.oracle_name(current_database()) AS source_database,
+       NULL::text AS source_transaction_id,
+       (p.ddl_position - '0/0')::bigint + s.cscn_offset AS source_commit_scn,
+       NULL::integer AS message_number,
+       a.error_number, a.error_message,
+       NULL::integer AS recipient_id,
+       NULL::text AS recipient_name,
+       NULL::integer AS message_count,
+       p.happened AS error_creation_time
+FROM cdc_internal.problem p
+     JOIN cdc_internal.change_set s ON s.id = p.set_id
+     JOIN cdc_dictionary.dba_apply a ON a.apply_name = cdc_internal.oracle_name('cdc$a_' || s.name)
+WHERE p.has_stopped;
+COMMENT ON VIEW cdc_dictionary.dba_apply_error IS 'what has stopped each stopped change set';
+

@@ -57,7 +57,7 @@ FROM (SELECT table_id, cscn, rows, finished, bool_or(is_initial) AS is_initial, 
 COMMENT ON VIEW cdc_monitor.loads IS 'initial loads and refreshes; the loaded rows are those with a load''s cscn';
 
 CREATE VIEW cdc_monitor.markers WITH (security_barrier) AS
-SELECT t.set_name, t.relation AS change_table, m.cscn, m.operation, m.cause
+SELECT t.set_name, t.relation AS change_table, m.cscn, m.rsid, m.operation, m.cause
 FROM cdc_internal.marker m JOIN cdc_internal.table_info t ON t.id = m.table_id;
 COMMENT ON VIEW cdc_monitor.markers IS 'the T and X rows in the change tables, with their causes';
 

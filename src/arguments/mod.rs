@@ -131,7 +131,7 @@ impl<'a> Arguments<'a> {
         let parts = text::parse_name(given).ok().filter(|parts| parts.len() <= most_parts).ok_or_else(|| {
             Error::new(SqlState::ERRCODE_INVALID_NAME, format!("invalid name in parameter \"{parameter}\": {given}"))
                 .oracle(malformed)
-                .hint("Give one name, in double quotes if it has spaces, dots or other special characters.")
+                .hint("Give one name. If it has a space, a dot, # or the like, put it in double quotes, in its exact case.")
         })?;
         if let Some(long) = parts.iter().find(|part| text::to_server(part).len() > MAX_NAME_LENGTH)
         {

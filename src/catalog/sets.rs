@@ -112,7 +112,12 @@ pub fn update(set: &ChangeSet) -> Result<()> {
 
 pub fn delete(set: &ChangeSet) -> Result<()> {
     set.announce();
-    execute("DELETE FROM cdc_internal.change_set WHERE id = $1", &[&set.id])
+    execute(
+        "WITH progress AS (DELETE FROM cdc_internal.progress WHERE set_id = $1),
+              problem AS (DELETE FROM cdc_internal.problem WHERE set_id = $1)
+         DELETE FROM cdc_internal.change_set WHERE id = $1",
+        &[&set.id],
+    )
 }
 
 /// Sets the retention to an interval, or with `None` to for ever. Returns false for a negative one.

@@ -46,7 +46,9 @@ pub fn save_definitions(source: Oid, columns: &[Definition]) -> Result<()> {
 /// Forgets a source that is no longer captured, or no longer there.
 pub fn remove(source: Oid) -> Result<()> {
     execute(
-        "WITH tables AS (UPDATE cdc_internal.change_table SET is_source_dropped = true WHERE source = $1)
+        "WITH tables AS (UPDATE cdc_internal.change_table SET is_source_dropped = true WHERE source = $1),
+              members AS (DELETE FROM cdc_internal.source_member WHERE source = $1),
+              names AS (DELETE FROM cdc_internal.former_name WHERE source = $1)
          DELETE FROM cdc_internal.source WHERE relation = $1",
         &[&source],
     )
@@ -89,27 +91,32 @@ pub fn take_displaced() -> Result<Vec<Oid>> {
     )
 }
 
-/// The tables and everything below them, without taking locks.
+/// Starts a query with `tree`: the `$roots` and the partitions below them. It takes no locks.
+macro_rules! tree {
+    ($roots:literal, $condition:literal) => {
+        concat!(
+            "WITH RECURSIVE tree (relation) AS (
+                 SELECT oid FROM pg_class WHERE oid = ANY (",
+            $roots,
+            ")
+                 UNION SELECT c.oid FROM tree JOIN pg_inherits i ON i.inhparent = tree.relation
+                                              JOIN pg_class c ON c.oid = i.inhrelid
+                       WHERE c.relispartition AND ",
+            $condition,
+            ") "
+        )
+    };
+}
+
+/// The tables and everything below them.
 pub fn trees(tables: &[Oid]) -> Result<Vec<Oid>> {
-    query(
-        "WITH RECURSIVE tree (relation) AS (
-             SELECT oid FROM pg_class WHERE oid = ANY ($1)
-             UNION SELECT c.oid FROM tree JOIN pg_inherits i ON i.inhparent = tree.relation
-                                          JOIN pg_class c ON c.oid = i.inhrelid AND c.relispartition)
-         SELECT relation FROM tree",
-        &[&tables],
-    )
+    query(concat!(tree!("$1", "true"), "TABLE tree"), &[&tables])
 }
 
 /// The source and the partitions that a query on it reads, in the order of their OIDs.
 pub fn attached(source: Oid) -> Result<Vec<Oid>> {
     query(
-        "WITH RECURSIVE tree (relation) AS (
-             SELECT $1
-             UNION SELECT c.oid FROM tree JOIN pg_inherits i ON i.inhparent = tree.relation
-                                          JOIN pg_class c ON c.oid = i.inhrelid
-                   WHERE c.relispartition AND NOT i.inhdetachpending)
-         SELECT relation FROM tree ORDER BY 1",
+        concat!(tree!("ARRAY[$1]", "NOT i.inhdetachpending"), "TABLE tree ORDER BY 1"),
         &[&source],
     )
 }
@@ -123,11 +130,23 @@ pub fn members(source: Oid) -> Result<Vec<Oid>> {
     query("SELECT relation FROM cdc_internal.source_member WHERE source = $1", &[&source])
 }
 
-pub fn change_members(source: Oid, added: &[Oid], removed: &[Oid]) -> Result<()> {
-    execute(
-        "WITH removed AS (DELETE FROM cdc_internal.source_member WHERE source = $1 AND relation = ANY ($3))
-         INSERT INTO cdc_internal.source_member (source, relation) SELECT $1, unnest($2)",
-        &[&source, &added, &removed],
+/// Saves the source's partitions as they are. Returns those that are new, and those that have left.
+/// It is one statement because others may be changing other branches of the tree.
+pub fn update_members(source: Oid) -> Result<(Vec<Oid>, Vec<Oid>)> {
+    query_one(
+        concat!(
+            tree!("ARRAY[$1]", "true"),
+            ", added AS (
+                 INSERT INTO cdc_internal.source_member (source, relation)
+                 SELECT $1, relation FROM tree
+                 EXCEPT SELECT source, relation FROM cdc_internal.source_member WHERE source = $1
+                 RETURNING relation),
+             removed AS (
+                 DELETE FROM cdc_internal.source_member
+                 WHERE source = $1 AND relation NOT IN (SELECT relation FROM tree) RETURNING relation)
+             SELECT ARRAY(TABLE added), ARRAY(TABLE removed)"
+        ),
+        &[&source],
     )
 }
 
@@ -172,7 +191,7 @@ pub fn footings(tables: &[Oid], note_columns: &[String]) -> Result<Vec<Footing>>
         "SELECT c.oid AS relation, c.relowner AS owner, c.relkind::text AS kind,
                 c.relpersistence::text AS persistence, c.relreplident::text AS identity,
                 f.identity AS former_identity,
-                (SELECT relname FROM pg_class WHERE oid = f.index) AS former_index,
+                coalesce((SELECT relname FROM pg_class WHERE oid = f.index), f.index_name) AS former_index,
                 c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_heirs,
                 ours.*, needs.*
          FROM pg_class c LEFT JOIN cdc_internal.former_identity f ON f.relation = c.oid,
@@ -195,12 +214,14 @@ pub fn footings(tables: &[Oid], note_columns: &[String]) -> Result<Vec<Footing>>
     )
 }
 
-/// Saves the table's replica identity, before we change it.
+/// Saves the table's replica identity, before we change it. An index can get another name, or from
+/// REINDEX CONCURRENTLY another OID.
 pub fn save_identity(table: Oid) -> Result<()> {
     execute(
-        "INSERT INTO cdc_internal.former_identity (relation, identity, index)
-         SELECT oid, relreplident, (SELECT indexrelid FROM pg_index WHERE indrelid = $1 AND indisreplident)
-         FROM pg_class WHERE oid = $1 ON CONFLICT DO NOTHING",
+        "INSERT INTO cdc_internal.former_identity (relation, identity, index, index_name)
+         SELECT c.oid, c.relreplident, i.oid, i.relname
+         FROM pg_class c LEFT JOIN pg_class i ON i.oid = (SELECT indexrelid FROM pg_index WHERE indrelid = $1 AND indisreplident)
+         WHERE c.oid = $1 ON CONFLICT DO NOTHING",
         &[&table],
     )
 }
@@ -242,6 +263,17 @@ pub fn touched_tables() -> Result<Vec<Oid>> {
               LEFT JOIN pg_trigger g ON e.classid = 'pg_trigger'::regclass AND g.oid = e.objid
               JOIN pg_class c ON c.oid = CASE e.classid WHEN 'pg_class'::regclass THEN e.objid ELSE g.tgrelid END
          WHERE c.relkind IN ('r', 'p', 'f') AND c.relpersistence <> 't'",
+        &[],
+    )
+}
+
+/// A trigger that the statement now ending has made, if it has one of our names or functions.
+pub fn imitated_trigger() -> Result<Option<String>> {
+    query_optional(
+        "SELECT g.tgname FROM pg_event_trigger_ddl_commands() e JOIN pg_trigger g ON g.oid = e.objid
+         WHERE e.classid = 'pg_trigger'::regclass AND (starts_with(g.tgname, 'cdc$') OR EXISTS (
+             SELECT FROM pg_depend d JOIN pg_proc p ON d.refclassid = 'pg_proc'::regclass AND p.oid = d.refobjid
+             WHERE (d.classid, d.objid) = (e.classid, e.objid) AND p.pronamespace = 'cdc_internal'::regnamespace))",
         &[],
     )
 }

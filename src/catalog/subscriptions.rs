@@ -51,7 +51,11 @@ pub fn insert(
 }
 
 pub fn delete(handle: i32) -> Result<()> {
-    execute("DELETE FROM cdc_internal.subscription WHERE handle = $1", &[&handle])
+    execute(
+        "WITH tables AS (DELETE FROM cdc_internal.subscribed_table WHERE handle = $1)
+         DELETE FROM cdc_internal.subscription WHERE handle = $1",
+        &[&handle],
+    )
 }
 
 pub fn activate(handle: i32, start: i64) -> Result<()> {
@@ -163,9 +167,10 @@ pub fn update_table(table: &SubscribedTable) -> Result<()> {
     )
 }
 
-pub fn forget_views(dropped: &[Oid]) -> Result<()> {
-    execute(
-        "UPDATE cdc_internal.subscribed_table SET view = NULL WHERE view = ANY ($1)",
+/// Returns the subscriptions that the views belonged to.
+pub fn forget_views(dropped: &[Oid]) -> Result<Vec<i32>> {
+    query(
+        "UPDATE cdc_internal.subscribed_table SET view = NULL WHERE view = ANY ($1) RETURNING handle",
         &[&dropped],
     )
 }
@@ -173,19 +178,23 @@ pub fn forget_views(dropped: &[Oid]) -> Result<()> {
 record! {
     pub struct Marker {
         pub cscn: i64,
+        pub rsid: i64,
         pub operation: String,
         pub cause: String,
         pub relation: Oid,
     }
 }
 
-/// The first `T` or `X` row after `after` in the subscription's tables.
-pub fn next_marker(handle: i32, after: i64) -> Result<Option<Marker>> {
-    query_optional(
+/// The `T` and `X` rows of the first transaction after `after` that has any in the subscription.
+pub fn next_markers(handle: i32, after: i64) -> Result<Vec<Marker>> {
+    query(
         "SELECT m.*, t.relation
-         FROM cdc_internal.subscribed_table v JOIN cdc_internal.change_table t ON t.id = v.table_id,
-              LATERAL (SELECT * FROM cdc_internal.marker WHERE table_id = t.id AND cscn > $2 ORDER BY cscn LIMIT 1) m
-         WHERE v.handle = $1 ORDER BY m.cscn LIMIT 1",
+         FROM cdc_internal.subscribed_table v JOIN cdc_internal.change_table t ON t.id = v.table_id
+              JOIN cdc_internal.marker m USING (table_id)
+         WHERE v.handle = $1 AND m.cscn = (
+             SELECT min((SELECT min(cscn) FROM cdc_internal.marker WHERE table_id = own.table_id AND cscn > $2))
+             FROM cdc_internal.subscribed_table own WHERE own.handle = $1)
+         ORDER BY m.rsid",
         &[&handle, &after],
     )
 }

@@ -170,7 +170,13 @@ pub fn update(table: &ChangeTable) -> Result<()> {
 
 pub fn delete(table: &ChangeTable) -> Result<()> {
     table.announce();
-    execute("DELETE FROM cdc_internal.change_table WHERE id = $1", &[&table.id])
+    execute("WITH columns AS (DELETE FROM cdc_internal.change_column WHERE table_id = $1),
+              segments AS (DELETE FROM cdc_internal.segment WHERE table_id = $1),
+              markers AS (DELETE FROM cdc_internal.marker WHERE table_id = $1),
+              loads AS (DELETE FROM cdc_internal.load WHERE table_id = $1),
+              history AS (DELETE FROM cdc_internal.ddl_history WHERE table_id = $1),
+              views AS (UPDATE cdc_internal.subscribed_table SET table_id = NULL WHERE table_id = $1)
+         DELETE FROM cdc_internal.change_table WHERE id = $1", &[&table.id])
 }
 
 /// From here on the source's OID could be another table's.
@@ -239,12 +245,18 @@ pub fn remove_column(table: i32, name: &str) -> Result<()> {
     )
 }
 
-/// Notes a `T` or `X` row, so that a window can stop before it without a search.
-pub fn add_marker(table: i32, cscn: i64, operation: &str, cause: &str) -> Result<()> {
+/// Notes a `T` or `X` row, so that a window can stop before it without a search. Of a transaction's
+/// rows of one kind, the last counts.
+pub fn add_marker(
+    table: i32,
+    (cscn, rsid): (i64, i64),
+    operation: &str,
+    cause: &str,
+) -> Result<()> {
     execute(
-        "INSERT INTO cdc_internal.marker (table_id, cscn, operation, cause) VALUES ($1, $2, $3, $4)
-         ON CONFLICT DO NOTHING",
-        &[&table, &cscn, &operation, &cause],
+        "INSERT INTO cdc_internal.marker (table_id, cscn, rsid, operation, cause) VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT (table_id, cscn, operation) DO UPDATE SET rsid = $3, cause = $5",
+        &[&table, &cscn, &rsid, &operation, &cause],
     )
 }
 

@@ -62,6 +62,10 @@ pub enum Operation {
 }
 
 impl Operation {
+    pub fn name(self) -> &'static str {
+        Self::NAMES.iter().find(|(operation, _)| *operation == self).map_or("", |(_, name)| name)
+    }
+
     pub const NAMES: [(Self, &str); 11] = [
         (Self::Alter, "Alter Table"),
         (Self::Rename, "Rename Table"),

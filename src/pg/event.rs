@@ -51,24 +51,29 @@ impl Command {
         }
     }
 
-    /// The partition in `DETACH PARTITION ... CONCURRENTLY`.
+    /// The partition in `DETACH PARTITION ... CONCURRENTLY`. With IF EXISTS, a statement on a
+    /// missing table succeeds without looking at the partition or at anyone's rights.
     pub fn concurrently_detached(&self) -> Option<Oid> {
         let command = *self.alterations(AlterTableType::AT_DetachPartition).first()?;
-        // SAFETY: this kind of subcommand names a partition.
+        // SAFETY: this kind of statement names a table, and this kind of subcommand a partition.
         unsafe {
-            let detach = &*command.def.cast::<pg_sys::PartitionCmd>();
-            let flags = pg_sys::RVROption::RVR_MISSING_OK;
-            detach.concurrent.then(|| {
-                pg_sys::RangeVarGetRelidExtended(
-                    detach.name,
+            let find = |name| {
+                let flags = pg_sys::RVROption::RVR_MISSING_OK;
+                let oid = pg_sys::RangeVarGetRelidExtended(
+                    name,
                     pg_sys::NoLock as i32,
                     flags,
                     None,
                     std::ptr::null_mut(),
-                )
-            })
+                );
+                (oid != Oid::INVALID).then_some(oid)
+            };
+            let detach = &*command.def.cast::<pg_sys::PartitionCmd>();
+            let parent = find((*self.tree.cast::<pg_sys::AlterTableStmt>()).relation);
+            let is_allowed =
+                parent.and_then(super::relation::owner_of).is_some_and(super::role::acts_for);
+            find(detach.name).filter(|_| detach.concurrent && is_allowed)
         }
-        .filter(|oid| *oid != Oid::INVALID)
     }
 }
 
@@ -105,12 +110,31 @@ static NEXT_HOOK: Local<pg_sys::ProcessUtility_hook_type> = Local::new(None);
 pub fn statement_text() -> Option<String> {
     STATEMENTS.with(|statements| statements.last().map(|(_, text)| text.clone())).or_else(|| {
         // The library was loaded in the middle of the statement, too late for the hook. The
-        // client's statement is the next best thing.
+        // client's statement will do if it is the DDL itself, and not some code around it.
         // SAFETY: the active portal and its statements are live while it runs.
         unsafe {
             let portal = pg_sys::ActivePortal.as_ref()?;
-            text_of(*pointers(portal.stmts).first()?, portal.sourceText)
+            let statement =
+                pointers(portal.stmts).first().copied().filter(|first| is_ddl(*first))?;
+            text_of(statement, portal.sourceText)
         }
+    })
+}
+
+/// Whether the statement is of a kind that can change a source.
+unsafe fn is_ddl(statement: *mut pg_sys::PlannedStmt) -> bool {
+    // SAFETY: the statement is live.
+    unsafe { (*statement).utilityStmt.as_ref() }.is_some_and(|utility| {
+        matches!(
+            utility.type_,
+            NodeTag::T_AlterTableStmt
+                | NodeTag::T_AlterObjectSchemaStmt
+                | NodeTag::T_CreateStmt
+                | NodeTag::T_CreateTableAsStmt
+                | NodeTag::T_DropOwnedStmt
+                | NodeTag::T_DropStmt
+                | NodeTag::T_RenameStmt
+        )
     })
 }
 
@@ -150,17 +174,7 @@ unsafe extern "C-unwind" fn on_utility(
     // SAFETY: passes the server's arguments on.
     unsafe {
         let is_tracked = context != pg_sys::ProcessUtilityContext::PROCESS_UTILITY_SUBCOMMAND
-            && matches!(
-                (*(*statement).utilityStmt).type_,
-                NodeTag::T_AlterTableStmt
-                    | NodeTag::T_AlterObjectSchemaStmt
-                    | NodeTag::T_CreateStmt
-                    | NodeTag::T_CreateTableAsStmt
-                    | NodeTag::T_DropOwnedStmt
-                    | NodeTag::T_DropStmt
-                    | NodeTag::T_RenameStmt
-                    | NodeTag::T_TruncateStmt
-            );
+            && is_ddl(statement);
         if is_tracked {
             boundary(|| {
                 let entry = (xact::subtransaction(), text_of(statement, query).unwrap_or_default());

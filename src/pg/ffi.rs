@@ -54,6 +54,7 @@ pub mod unguarded {
         pub fn ThrowErrorData(error: *mut pg_sys::ErrorData);
         pub fn MemoryContextAllocZero(context: pg_sys::MemoryContext, size: usize) -> *mut u8;
         pub fn standard_ExecutorStart(query: *mut pg_sys::QueryDesc, flags: c_int);
+        pub fn ParamsErrorCallback(argument: *mut std::ffi::c_void);
         pub fn die(signal: c_int);
         pub fn SignalHandlerForConfigReload(signal: c_int);
         pub fn wal_segment_open(

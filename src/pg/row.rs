@@ -39,6 +39,26 @@ pub struct Column {
 }
 
 impl Relation {
+    /// Whether a row that has a value in every column fits on a page, once all that can be TOASTed
+    /// has been. Values of variable length are counted at their shortest.
+    pub fn has_room_for_rows(&self) -> bool {
+        const PAGE_OVERHEAD: usize = 32;
+        // SAFETY: an open relation has its descriptor.
+        let attributes = unsafe { attributes((*self.raw).rd_att) };
+        let header = (23 + attributes.len().div_ceil(8)).next_multiple_of(8);
+        let live = attributes.iter().filter(|attribute| !attribute.attisdropped);
+        let size = live.fold(header, |size, attribute| {
+            match (usize::try_from(attribute.attlen), attribute.attalign as u8) {
+                (Ok(length), b'd') => size.next_multiple_of(8) + length,
+                (Ok(length), b'i') => size.next_multiple_of(4) + length,
+                (Ok(length), b's') => size.next_multiple_of(2) + length,
+                (Ok(length), _) => size + length,
+                (Err(_), _) => size + 1,
+            }
+        });
+        size <= pg_sys::BLCKSZ as usize - PAGE_OVERHEAD
+    }
+
     pub fn columns(&self) -> Vec<Column> {
         // SAFETY: an open relation has its descriptor.
         let attributes = unsafe { attributes((*self.raw).rd_att) }.to_vec();

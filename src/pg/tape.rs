@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::decoding::Images;
 use super::error::{Error, Result, SqlState};
 use super::row::{Fields, Row, RowType, Tuple};
-use super::temp_file::{Offset, TempFile};
+use super::temp_file::TempFile;
 
 pub use super::temp_file::Lifetime;
 
@@ -47,7 +47,7 @@ pub struct Tape<Shape> {
     shapes: Vec<Rc<Shape>>,
     shape_indexes: FxHashMap<*const Shape, u32>,
     /// Whole entries in the file: where they start, and their length in words.
-    chunks: Vec<(Offset, usize)>,
+    chunks: Vec<(u64, usize)>,
     file: Option<TempFile>,
     buffer: Vec<u64>,
     lifetime: Lifetime,

@@ -76,10 +76,30 @@ pub fn subtransaction() -> u32 {
     unsafe { pg_sys::GetCurrentSubTransactionId() }
 }
 
-/// Whether the client has begun a transaction, which may then stay open for any time.
-pub fn is_in_block() -> bool {
-    // SAFETY: reads a variable of the process.
-    unsafe { pg_sys::IsTransactionBlock() }
+/// Whether the transaction may go on for any time after this call: in a transaction block, or
+/// inside a function or a DO block. Those always put their name on the stack of error contexts.
+pub fn may_stay_open() -> bool {
+    // SAFETY: the stack's entries are in live frames.
+    unsafe {
+        let innermost = pg_sys::error_context_stack.as_ref();
+        let of_client =
+            super::ffi::unguarded::ParamsErrorCallback as unsafe extern "C-unwind" fn(_);
+        let is_nested = innermost
+            .and_then(|context| context.callback)
+            .is_some_and(|callback| !std::ptr::fn_addr_eq(callback, of_client));
+        is_nested || pg_sys::IsTransactionBlock()
+    }
+}
+
+/// Runs `work` even if the transaction has been made read-only since it wrote.
+pub fn while_writable<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: swaps a variable of the process, which the next transaction sets anew.
+    unsafe {
+        let was_read_only = (&raw mut pg_sys::XactReadOnly).replace(false);
+        let result = work();
+        pg_sys::XactReadOnly = was_read_only;
+        result
+    }
 }
 
 /// Whether all statements of the transaction share one snapshot.

@@ -9,7 +9,7 @@ use crate::catalog::{self, sets, subscriptions};
 use crate::change::{Contents, Operation};
 use crate::pg::call::Call;
 use crate::pg::event::Command;
-use crate::pg::{Error, Local, Oid, Result, SqlState, relation};
+use crate::pg::{Error, Local, Oid, Result, SqlState, relation, role};
 use crate::store::{self, definition};
 
 /// `AT_REWRITE_DEFAULT_VAL` and `AT_REWRITE_COLUMN_REWRITE`.
@@ -33,6 +33,7 @@ pub fn on_event(command: &Command) -> Result<()> {
     }
     match command.event.as_str() {
         "ddl_command_start" => on_start(command),
+        "ddl_command_end" if command.tag == "CREATE TRIGGER" => refuse_imitation(),
         _ if !tables::exist()? => Ok(()),
         "table_rewrite" => {
             let rewrite = known::rewritten_table()?;
@@ -41,6 +42,17 @@ pub fn on_event(command: &Command) -> Result<()> {
         }
         "sql_drop" => on_drop(command),
         _ => on_end(command),
+    }
+}
+
+/// A superuser may be restoring a dump.
+fn refuse_imitation() -> Result<()> {
+    match known::imitated_trigger()? {
+        Some(name) if !role::acts_for(role::BOOTSTRAP_SUPERUSER) => Err(Error::denied(format!(
+            "trigger \"{name}\" has a name or a function that is reserved for pg_cdc"
+        ))
+        .hint("Choose a name that does not start with cdc$, and call nothing in cdc_internal.")),
+        _ => footing::defend(&known::touched_tables()?),
     }
 }
 
@@ -130,7 +142,11 @@ fn on_drop(command: &Command) -> Result<()> {
     let all: Vec<_> = dropped.iter().map(|object| object.relation).collect();
     let (gone, damaged): (Vec<_>, Vec<_>) =
         all.iter().partition(|table| relation::name_of(**table).is_none());
-    subscriptions::forget_views(&gone)?;
+    let bereft = subscriptions::forget_views(&gone)?;
+    if command.tag == "DROP OWNED" {
+        // Their role is about to go, and they would hold purge back for ever.
+        bereft.into_iter().try_for_each(subscriptions::delete)?;
+    }
     known::forget_identities(&gone)?;
 
     for table in tables::owning(&all)? {

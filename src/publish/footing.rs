@@ -6,7 +6,7 @@ use crate::catalog::sources::{self, Footing};
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::{self, Relation};
 use crate::pg::text::quote_identifier;
-use crate::pg::{Error, Oid, Result, SqlState, error, role};
+use crate::pg::{Error, Oid, Result, SqlState, error, role, xact};
 use crate::settings;
 use crate::store::layout::Control;
 use crate::store::run_ddl;
@@ -137,9 +137,21 @@ fn adjust_identity(table: &Footing) -> Result<()> {
             sources::forget_identities(&[table.relation])?;
             match (former.as_str(), &table.former_index) {
                 ("n", _) => set("NOTHING"),
-                ("i", Some(index)) => set(&format!("USING INDEX {}", quote_identifier(index))),
-                // Its index has been dropped, and anything but FULL could fail a publication.
-                ("i", None) => Ok(()),
+                (_, Some(index)) => {
+                    xact::attempt(|| set(&format!("USING INDEX {}", quote_identifier(index))))
+                        .or_else(|cause| {
+                            if cause.is_transient() {
+                                return Err(cause);
+                            }
+                            // Anything else could fail a publication.
+                            let name = relation::display(table.relation);
+                            Error::remark(format!(
+                                "table {name} keeps REPLICA IDENTITY FULL: {cause}"
+                            ))
+                            .notice();
+                            Ok(())
+                        })
+                }
                 _ => set("DEFAULT"),
             }
         }

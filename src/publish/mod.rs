@@ -28,6 +28,7 @@ export! {
     cdc_purge = purges::all,
     cdc_purge_change_set = purges::set,
     cdc_purge_change_table = purges::table,
+    cdc_capture_truncations = triggers::on_truncated,
     cdc_get_ddloper = ddl::operation_name,
 }
 export!(@via crate::pg::trigger::fire, cdc_on_trigger, triggers::on_trigger);

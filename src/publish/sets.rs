@@ -261,5 +261,5 @@ pub fn drop_subscription(call: &Call) -> Result<()> {
         ))
         .hint("Have its subscriber or a superuser drop it."));
     }
-    crate::subscribe::remove_subscription(&subscription)
+    crate::subscribe::remove_subscription(&subscription, true)
 }

@@ -63,24 +63,10 @@ fn definitions(source: Oid) -> Result<Vec<Definition>> {
     Ok(columns.into_iter().map(define).collect())
 }
 
-/// Records the source's partitions. Returns those that are new, and those that have left.
-fn update_members(source: Oid) -> Result<(Vec<Oid>, Vec<Oid>)> {
-    let (known, actual) = (sources::members(source)?, sources::trees(&[source])?);
-    let only_in = |these: &[Oid], others: &[Oid]| -> Vec<Oid> {
-        let others: rustc_hash::FxHashSet<_> = others.iter().collect();
-        these.iter().filter(|table| !others.contains(table)).copied().collect()
-    };
-    let (added, removed) = (only_in(&actual, &known), only_in(&known, &actual));
-    if !(added.is_empty() && removed.is_empty()) {
-        sources::change_members(source, &added, &removed)?;
-    }
-    Ok((added, removed))
-}
-
 /// Readies a locked source for its change tables, after one has been made or altered.
 pub fn adopt(source: Oid) -> Result<()> {
     sources::save_definitions(source, &definitions(source)?)?;
-    update_members(source)?;
+    sources::update_members(source)?;
     footing::adjust(&sources::members(source)?)
 }
 
@@ -95,7 +81,7 @@ pub fn release(source: Oid) -> Result<()> {
 
 /// Sends an event to the source's change tables, in order with the transaction's changes.
 pub fn report(source: Oid, operation: Operation, contents: Contents, reshapes: bool) -> Result<()> {
-    let statement = event::statement_text().unwrap_or_default();
+    let statement = event::statement_text().unwrap_or_else(|| operation.name().to_owned());
     let time_zone = setting::get(c"TimeZone").filter(|_| reshapes);
     let event = Event { reshapes, time_zone, ..Event::new(source, operation, statement, contents) };
     let tables = tables::of_source(source)?;
@@ -124,7 +110,7 @@ pub struct Hints {
 
 /// Compares a source with what was last seen of it, keeps it ready, and reports the difference.
 pub fn review(source: Oid, hints: &Hints) -> Result<()> {
-    let (added, removed) = update_members(source)?;
+    let (added, removed) = sources::update_members(source)?;
     let (detached, dropped): (Vec<_>, Vec<_>) =
         removed.iter().partition(|table| relation::name_of(**table).is_some());
     footing::adjust(&[added.as_slice(), &detached].concat())?;

@@ -2,8 +2,9 @@
 
 use crate::catalog::sources::Footing;
 use crate::pg::Result;
+use crate::pg::call::Call;
 use crate::pg::trigger::Firing;
-use crate::reader::notes;
+use crate::reader::{notes, trigger};
 use crate::worker::synchronous;
 
 pub struct Trigger {
@@ -18,7 +19,7 @@ pub struct Trigger {
 const TRUNCATE: &str = "cdc$truncate";
 
 /// Row triggers go on the partitions themselves, so that the rows arrive unconverted.
-pub const ALL: [Trigger; 6] = [
+pub const ALL: [Trigger; 7] = [
     Trigger {
         name: "cdc$insert",
         timing: "AFTER INSERT",
@@ -37,11 +38,17 @@ pub const ALL: [Trigger; 6] = [
         scope: "FOR EACH ROW WHEN (cdc_internal.capture_row(OLD.tableoid, OLD.*, NULL))",
         is_needed: captures_rows,
     },
-    // As an AFTER trigger it could follow a user's, and hide the rows that theirs inserts.
+    // The first tells which table; the second, the moment between users' BEFORE and AFTER triggers.
     Trigger {
         name: TRUNCATE,
         timing: "BEFORE TRUNCATE",
         scope: "FOR EACH STATEMENT",
+        is_needed: |table| table.needs_triggers,
+    },
+    Trigger {
+        name: "cdc$truncated",
+        timing: "AFTER TRUNCATE",
+        scope: "FOR EACH STATEMENT WHEN (cdc_internal.capture_truncations())",
         is_needed: |table| table.needs_triggers,
     },
     // A statement trigger would miss rows that come through a parent, or from a subscription.
@@ -65,7 +72,11 @@ fn captures_rows(table: &Footing) -> bool {
 
 pub fn on_trigger(firing: &Firing) -> Result<()> {
     match firing.trigger.as_str() {
-        TRUNCATE => synchronous::capture_truncation(&firing.table),
+        TRUNCATE => synchronous::expect_truncation(&firing.table),
         _ => notes::log_statement(),
     }
+}
+
+pub fn on_truncated(_: &Call) -> Result<bool> {
+    trigger::record_truncations().map(|()| false)
 }

@@ -84,17 +84,11 @@ impl Consumer for LocalReader {
     }
 
     fn truncate(&mut self, by: Author, tables: &[Relation]) -> Result<()> {
-        let truncated: FxHashSet<Oid> = tables.iter().map(Relation::oid).collect();
-        let mut reported = FxHashSet::default();
-        for table in tables {
-            for source in table.lineage() {
-                if self.sources.contains(&source) && reported.insert(source) {
-                    let partition = (!truncated.contains(&source)).then(|| table.oid());
-                    self.spool(by.top).push_truncation(by.sub, source, partition)?;
-                }
-            }
-        }
-        Ok(())
+        let lineages = tables
+            .iter()
+            .flat_map(|table| table.lineage().into_iter().map(|above| (above, table.oid())));
+        let captured: Vec<_> = lineages.filter(|(above, _)| self.sources.contains(above)).collect();
+        self.spool(by.top).push_truncations(by.sub, captured)
     }
 
     fn message(&mut self, top: Xid, content: &[u8]) -> Result<()> {

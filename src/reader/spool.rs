@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use rustc_hash::FxHashSet;
+
 use super::notes::Note;
 use crate::change::{Change, Contents, Event, Operation, Shape};
 use crate::pg::decoding::Images;
@@ -46,14 +48,23 @@ impl Spool {
         Ok(())
     }
 
-    /// Records that `source` was emptied, or with `partition` only that part of it.
-    pub fn push_truncation(&mut self, tag: Xid, source: Oid, partition: Option<Oid>) -> Result<()> {
-        let statement = format!("TRUNCATE {}", relation::display(partition.unwrap_or(source)));
-        let (operation, contents) = match partition {
-            None => (Operation::Truncate, Contents::Emptied),
-            Some(_) => (Operation::TruncatePartition, Contents::PartitionRemoved),
-        };
-        self.push_note(tag, Note::Event(Event::new(source, operation, statement, contents)), None)
+    /// Records one TRUNCATE. `tables` are the emptied tables, each after a source that it is in.
+    pub fn push_truncations(&mut self, tag: Xid, tables: Vec<(Oid, Oid)>) -> Result<()> {
+        let emptied: FxHashSet<Oid> = tables.iter().map(|(_, table)| *table).collect();
+        let mut reported = FxHashSet::default();
+        for (source, table) in tables.into_iter().filter(|(source, _)| reported.insert(*source)) {
+            let (operation, contents, named) = match emptied.contains(&source) {
+                true => (Operation::Truncate, Contents::Emptied, source),
+                false => (Operation::TruncatePartition, Contents::PartitionRemoved, table),
+            };
+            let statement = format!("TRUNCATE {}", relation::display(named));
+            self.push_note(
+                tag,
+                Note::Event(Event::new(source, operation, statement, contents)),
+                None,
+            )?;
+        }
+        Ok(())
     }
 
     /// How many rows and events there are, at most.

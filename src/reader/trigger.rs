@@ -14,8 +14,8 @@ struct Pending {
     /// Where each subtransaction that wrote began, in rising order.
     savepoints: Vec<(u32, Mark)>,
     statements: StatementTracker,
-    /// The sources that have been emptied, and have had no change since.
-    empty: Vec<Oid>,
+    /// What a running TRUNCATE is about to empty: its subtransaction, a source, and a table in it.
+    truncating: Vec<(u32, Oid, Oid)>,
 }
 
 static PENDING: Local<Option<Box<Pending>>> = Local::new(None);
@@ -33,7 +33,7 @@ fn record(with_statement: bool, push: impl FnOnce(&mut Pending) -> Result<()>) -
                     spool: Spool::new(Lifetime::Transaction),
                     savepoints: Vec::new(),
                     statements: StatementTracker::NEW,
-                    empty: Vec::new(),
+                    truncating: Vec::new(),
                 })
             })
         });
@@ -49,30 +49,32 @@ fn record(with_statement: bool, push: impl FnOnce(&mut Pending) -> Result<()>) -
 }
 
 pub fn record_row(shape: &Rc<Shape>, images: &Images, with_statement: bool) -> Result<()> {
-    record(with_statement, |pending| {
-        pending.empty.clear();
-        pending.spool.push_row(UNTAGGED, shape, images)
+    record(with_statement, |pending| pending.spool.push_row(UNTAGGED, shape, images))
+}
+
+/// Notes that `table`, which is `source` or a partition of it, is about to be emptied.
+pub fn expect_truncation(source: Oid, table: Oid) -> Result<()> {
+    record(false, |pending| {
+        pending.truncating.push((xact::subtransaction(), source, table));
+        Ok(())
     })
 }
 
-/// Records that `table`, which is `source` or a partition of it, has been emptied.
-pub fn record_truncation(source: Oid, table: Oid) -> Result<()> {
+/// Records the expected truncations, which have now happened.
+pub fn record_truncations() -> Result<()> {
+    if PENDING.with(|pending| pending.as_ref().is_none_or(|pending| pending.truncating.is_empty()))
+    {
+        return Ok(());
+    }
     record(true, |pending| {
-        if table == source {
-            pending.empty.push(source);
-        } else if pending.empty.contains(&source) {
-            // The triggers of a table's partitions fire after its own.
-            return Ok(());
-        }
-        pending.spool.push_truncation(UNTAGGED, source, (table != source).then_some(table))
+        let all = std::mem::take(&mut pending.truncating);
+        let tables = all.iter().map(|(_, source, table)| (*source, *table));
+        pending.spool.push_truncations(UNTAGGED, tables.collect())
     })
 }
 
 pub fn record_event(event: Event, shape: Option<&Rc<Shape>>) -> Result<()> {
-    record(true, |pending| {
-        pending.empty.clear();
-        pending.spool.push_note(UNTAGGED, Note::Event(event), shape)
-    })
+    record(true, |pending| pending.spool.push_note(UNTAGGED, Note::Event(event), shape))
 }
 
 /// Forgets what `subtransaction` and later ones recorded.
@@ -84,7 +86,7 @@ pub fn roll_back_to(subtransaction: u32) {
             pending.spool.rewind(*mark);
             pending.savepoints.truncate(first);
             pending.statements = StatementTracker::NEW;
-            pending.empty.clear();
+            pending.truncating.retain(|(began, ..)| *began < subtransaction);
         }
     });
 }
@@ -99,7 +101,7 @@ pub fn drain(mut deliver: impl FnMut(&mut Spool) -> Result<()>) -> Result<()> {
         pending.spool.clear();
         pending.savepoints.clear();
         pending.statements = StatementTracker::NEW;
-        pending.empty.clear();
+        pending.truncating.clear();
         SPARE.replace(Some(pending));
     }
     Ok(())

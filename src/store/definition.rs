@@ -7,7 +7,7 @@ use crate::catalog::{self, subscriptions};
 use crate::pg::lock::{self, Mode};
 use crate::pg::row::Column;
 use crate::pg::text::{QualifiedName, quote_identifier};
-use crate::pg::{Error, Oid, Result, relation, role, types};
+use crate::pg::{Error, Oid, Result, SqlState, relation, role, types};
 
 /// Small, since a window's query reads whole ranges.
 const BLOCKS_PER_RANGE: u32 = 16;
@@ -76,9 +76,25 @@ pub fn create(
     )?;
     table.relation =
         relation::find_qualified(name).ok_or_else(|| Error::internal("a new table is missing"))?;
+    check_width(table)?;
     table.id = tables::insert(table, source_name)?;
     columns.iter().try_for_each(|column| column.record(table.id, 0))?;
     segments::add(table, 1, 0)
+}
+
+/// A row that fits in the source must fit with its control columns too.
+fn check_width(table: &ChangeTable) -> Result<()> {
+    match super::open(table.relation)?.has_room_for_rows() {
+        true => Ok(()),
+        false => Err(Error::new(
+            SqlState::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+            format!(
+                "the rows of change table {} would not fit on a page",
+                relation::display(table.relation)
+            ),
+        )
+        .hint("Divide the source's columns between two change tables.")),
+    }
 }
 
 /// Locks out the table's readers and writers. The caller holds its key.
@@ -105,6 +121,7 @@ fn alter(table: &ChangeTable, actions: impl Iterator<Item = String>) -> Result<(
 /// A new subscription to one of these columns starts after `added_after`.
 pub fn add_columns(table: &ChangeTable, columns: &[NewColumn], added_after: i64) -> Result<()> {
     alter(table, columns.iter().map(|column| format!("ADD {}", column.sql())))?;
+    check_width(table)?;
     columns.iter().try_for_each(|column| column.record(table.id, added_after))
 }
 
@@ -132,7 +149,7 @@ pub fn retype_column(
 /// Drops the table with its subscriber views. The catalog is the caller's to change.
 pub fn remove(table: &ChangeTable) -> Result<()> {
     let subscribed = subscriptions::of_table(table.id)?;
-    subscribed.iter().try_for_each(views::remove)?;
+    subscribed.iter().try_for_each(|subscribed| views::remove(subscribed, true))?;
     subscriptions::forget_views(
         &subscribed.iter().filter_map(|table| table.view).collect::<Vec<_>>(),
     )?;

@@ -37,7 +37,9 @@ impl Plan {
             let Field::Data { source_number, column } = field else { continue };
             let adopter = plan.adopted.iter().find(|adopter| adopter.name == column.name);
             let now = adopter.or(source.find(*source_number).map(|(now, _)| now));
-            if let Some(now) = now.filter(|now| !retyping::holds(column.data_type, now.data_type)) {
+            if let Some(now) =
+                now.filter(|now| retyping::is_outgrown(column.data_type, now.data_type))
+            {
                 plan.retyped.push((column.clone(), now.data_type));
             }
         }
@@ -148,6 +150,9 @@ fn retype(target: &Target, column: &Column, new: Type) -> Result<()> {
                 );
             }
         }
+    }
+    if retyping::holds(current, new) {
+        return Ok(());
     }
     Err(Error::new(
         SqlState::ERRCODE_DATATYPE_MISMATCH,

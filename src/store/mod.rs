@@ -17,7 +17,7 @@ pub mod views;
 pub mod writer;
 
 use crate::pg::spi::{self, Sees, Sql};
-use crate::pg::{Error, Local, Oid, Result, relation, role};
+use crate::pg::{Error, Local, Oid, Result, relation, role, setting};
 
 pub use output::forget as forget_outputs;
 pub use target::Target;
@@ -41,7 +41,10 @@ pub fn run_ddl(role: Oid, sql: &str) -> Result<()> {
     }
 
     let _restore = Restore(RUNS_OWN_DDL.replace(true));
-    role::run_as(role, || spi::query::<()>(Sees::Transaction, Sql::Built(sql), &[]).map(drop))
+    // Users' event triggers are not written for a pinned search_path, nor for our upkeep.
+    setting::with(&[(c"session_replication_role", "replica")], || {
+        role::run_as(role, || spi::query::<()>(Sees::Transaction, Sql::Built(sql), &[]).map(drop))
+    })
 }
 
 pub fn owner_of(table: Oid) -> Result<Oid> {

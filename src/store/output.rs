@@ -224,7 +224,12 @@ impl Output {
     /// Writes a `T` or an `X` row, at which windows stop.
     fn push_break(&mut self, code: &str, cause: &str, stamp: &Stamp, arena: &Arena) -> Result<()> {
         let table = &self.target.table;
-        tables::add_marker(table.id, Clock::from(table).cscn(stamp.commit.position), code, cause)?;
+        tables::add_marker(
+            table.id,
+            (Clock::from(table).cscn(stamp.commit.position), stamp.rsid),
+            code,
+            cause,
+        )?;
         self.push_marker(code, None, stamp, arena)
     }
 
@@ -270,10 +275,9 @@ impl Output {
         stamp: &mut Stamp,
         arena: &Arena,
     ) -> Result<()> {
-        if let Some(source) = source {
-            let followed = self.follow(source, event.time_zone.as_deref());
-            self.tolerate(followed, stamp)?;
-        }
+        let followed =
+            source.map_or(Ok(()), |source| self.follow(source, event.time_zone.as_deref()));
+        let has_followed = self.tolerate(followed, stamp)?.is_some();
         let target = Rc::clone(&self.target);
         let (table, commit) = (&target.table, stamp.commit);
         let cscn = Clock::from(table).cscn(commit.position);
@@ -290,7 +294,7 @@ impl Output {
         stamp.rsid += 1;
         if event.contents == Contents::Emptied {
             self.push_break("T", &event.statement, stamp, arena)?;
-        } else if self.obstacle.is_some() && !self.has_reported_obstacle {
+        } else if !has_followed && !self.has_reported_obstacle {
             self.report_obstacle(stamp, arena)?;
         } else if target.changes_contents(event) {
             match table.on_content_change {

@@ -11,7 +11,7 @@ use crate::catalog::tables::{self, ChangeTable};
 use crate::catalog::{sets, subscriptions};
 use crate::pg::lock::{self, Mode};
 use crate::pg::spi::Sees;
-use crate::pg::{Result, Timestamp, xact};
+use crate::pg::{Error, Result, Timestamp, xact};
 use crate::settings;
 
 /// A smaller tail is not worth replacing, and has its rows deleted.
@@ -35,9 +35,9 @@ pub fn on_request(
         plans.extend(Plan::begin(table, limit, through_time, force)?);
     }
     // The exclusive locks last until commit, so they come after all the slow work.
-    plans.into_iter().try_for_each(Plan::finish)?;
+    finish(plans)?;
     // Where no worker is free, this is when a synchronous table gets new segments.
-    let mut idle = requested.iter().filter(|_| !xact::is_in_block());
+    let mut idle = requested.iter().filter(|_| !xact::may_stay_open());
     idle.try_for_each(|table| super::segments::roll_if_full(table.id))
 }
 
@@ -50,10 +50,31 @@ pub fn by_retention(table: i32) -> Result<()> {
     tables::trim_history(table.id)?;
     match (subscriptions::released_through(table.id)?, sets::retention_cutoff(table.set_id)?) {
         (Some(limit), Some(cutoff)) => {
-            Plan::begin(table, limit, Some(cutoff), true)?.map_or(Ok(()), Plan::finish)
+            Plan::begin(table, limit, Some(cutoff), true)?.map_or(Ok(()), |plan| finish(vec![plan]))
         }
         _ => Ok(()),
     }
+}
+
+/// Drops all spent segments. Where one has to be deleted from instead, that is done with every
+/// exclusive lock given back.
+fn finish(mut plans: Vec<Plan>) -> Result<()> {
+    while plans.iter().any(|plan| !plan.spent.is_empty()) {
+        let mut busy = None;
+        let dropped = xact::attempt(|| {
+            for (number, plan) in plans.iter().enumerate() {
+                if let Some(index) = plan.drop_spent()? {
+                    busy = Some((number, index));
+                    return Err(Error::internal("a segment is busy"));
+                }
+            }
+            Ok(())
+        });
+        let Some((number, index)) = busy else { return dropped };
+        let segment = plans[number].spent.remove(index);
+        plans[number].delete_from(&segment)?;
+    }
+    Ok(())
 }
 
 struct Plan {
@@ -110,7 +131,7 @@ impl Plan {
             Some(_) => true,
             // Replacing the tail holds writers up until we commit.
             None => {
-                !xact::is_in_block()
+                !xact::may_stay_open()
                     && size(segment.relation) >= SMALLEST_DROPPED_TAIL.min(settings::segment_size())
             }
         };
@@ -132,24 +153,23 @@ impl Plan {
         last.map_or(Ok(()), |last| tables::record_purge(self.table.id, last))
     }
 
-    fn finish(self) -> Result<()> {
-        let is_free = !self.spent.is_empty() && lock_out_readers(&self.table);
-        for segment in &self.spent {
-            let is_droppable = is_free
+    /// Drops the spent segments. Returns one that cannot be dropped after all, if there is one.
+    fn drop_spent(&self) -> Result<Option<usize>> {
+        for (index, segment) in self.spent.iter().enumerate() {
+            let is_droppable = lock_out_readers(&self.table)
                 && match segment.through {
                     Some(_) => lock_briefly(segment.relation, Mode::AccessExclusive)?,
                     None => roll(&self.table)? && !self.has_rows_to_keep(segment)?,
                 };
-            if is_droppable {
-                tables::record_purge(
-                    self.table.id,
-                    segment.through.unwrap_or(i64::MAX).min(self.limit),
-                )?;
-                remove(segment)?;
-            } else {
-                self.delete_from(segment)?;
+            if !is_droppable {
+                return Ok(Some(index));
             }
+            tables::record_purge(
+                self.table.id,
+                segment.through.unwrap_or(i64::MAX).min(self.limit),
+            )?;
+            remove(segment)?;
         }
-        Ok(())
+        Ok(None)
     }
 }

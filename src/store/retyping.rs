@@ -3,6 +3,7 @@
 use crate::pg::types::{self, Type};
 
 const MODIFIER_BASE: i32 = 4;
+const STRING: u8 = b'S';
 const DATE_OR_TIME: u8 = b'D';
 
 /// How many digits an exact number can have before and after the point.
@@ -62,6 +63,11 @@ pub fn holds(wide: Type, narrow: Type) -> bool {
     }
 }
 
+/// Whether a column should leave `current` for `new`. Text holds anything, but only as a last resort.
+pub fn is_outgrown(current: Type, new: Type) -> bool {
+    !holds(current, new) || is_string(current) && new.category() != STRING
+}
+
 /// Whether the server's own conversion leaves each value equal to what it was, or else fails.
 pub fn keeps_values(from: Type, to: Type) -> bool {
     const EXACT: [(crate::pg::Oid, crate::pg::Oid); 5] = [
@@ -81,7 +87,7 @@ pub fn keeps_values(from: Type, to: Type) -> bool {
 pub fn candidates(current: Type, new: Type) -> Vec<Type> {
     let widest = match digits(current) {
         Some(_) => Some(Type::plain(types::NUMERICOID)),
-        None => (current.category() == b'S').then_some(Type::plain(types::TEXTOID)),
+        None => (current.category() == STRING).then_some(Type::plain(types::TEXTOID)),
     };
     // With a modifier that does not hold the old values, they could be rounded or cut.
     let exact = Some(new).filter(|new| new.oid != current.oid || holds(*new, current));

@@ -74,7 +74,7 @@ pub fn size(segment: Oid) -> u64 {
 /// A table whose tail has grown enough to need [`tend`]ing.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Growth {
-    table: i32,
+    pub table: i32,
     /// Where the part that has not been tended starts, in bytes.
     from: u64,
 }

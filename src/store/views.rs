@@ -64,10 +64,13 @@ pub fn extend(
     subscriptions::update_table(&subscribed)
 }
 
-/// Fails if something else depends on the view.
-pub fn remove(subscribed: &SubscribedTable) -> Result<()> {
+/// Without `cascade`, fails if something else depends on the view.
+pub fn remove(subscribed: &SubscribedTable, cascade: bool) -> Result<()> {
+    let behavior = if cascade { "CASCADE" } else { "RESTRICT" };
     match subscribed.view.and_then(|view| Some((view, relation::owner_of(view)?))) {
-        Some((view, owner)) => run_ddl(owner, &format!("DROP VIEW {}", relation::display(view))),
+        Some((view, owner)) => {
+            run_ddl(owner, &format!("DROP VIEW {} {behavior}", relation::display(view)))
+        }
         None => Ok(()),
     }
 }
@@ -86,7 +89,7 @@ pub fn rebuild_around(
             .filter(|_| columns.iter().any(|column| subscribed.columns.contains(column)));
         if let Some((view, name)) = view.and_then(|view| Some((view, relation::name_of(view)?))) {
             removed.push((subscribed.id, name, owner_of(view)?, segments::grants(view)?));
-            remove(&subscribed)?;
+            remove(&subscribed, false)?;
         }
     }
     change()?;

@@ -283,10 +283,13 @@ pub fn activate(call: &Call) -> Result<()> {
 }
 
 pub fn drop_own(call: &Call) -> Result<()> {
-    remove(&lookup::subscription(Arguments::new(call, Family::Subscription))?)
+    remove(&lookup::subscription(Arguments::new(call, Family::Subscription))?, false)
 }
 
-pub fn remove(subscription: &Subscription) -> Result<()> {
-    subscriptions::tables(subscription.handle)?.iter().try_for_each(views::remove)?;
+/// With `cascade`, what depends on its views goes too: a subscriber cannot hold a publisher up.
+pub fn remove(subscription: &Subscription, cascade: bool) -> Result<()> {
+    subscriptions::tables(subscription.handle)?
+        .iter()
+        .try_for_each(|table| views::remove(table, cascade))?;
     subscriptions::delete(subscription.handle)
 }

@@ -84,29 +84,44 @@ impl Window {
         Ok(waiting)
     }
 
-    fn next_marker(&self) -> Result<Option<Marker>> {
+    /// The markers of the next transaction that the subscriber has to accept.
+    fn next_markers(&self) -> Result<Vec<Marker>> {
         let Subscription { handle, handles_markers, high, accepted_through, .. } =
             self.subscription;
-        if handles_markers {
-            Ok(None)
-        } else {
-            subscriptions::next_marker(handle, high.max(accepted_through))
+        match handles_markers {
+            true => Ok(Vec::new()),
+            false => subscriptions::next_markers(handle, high.max(accepted_through)),
         }
     }
 
-    fn marker_error(&self, marker: &Marker) -> Error {
-        let table = relation::display(marker.relation);
-        let (what, remedy) = match marker.operation.as_str() {
-            "T" => ("was emptied", "Empty what you load from it"),
-            _ => ("changed in a way that no change rows show", "Reload what you load from it"),
-        };
+    /// One call accepts all of a transaction's markers, so the error has to name them all.
+    fn marker_error(&self, markers: &[Marker]) -> Error {
+        let (mut findings, mut remedies, mut causes) = (Vec::new(), Vec::new(), Vec::new());
+        for Marker { cscn, rsid, operation, cause, relation } in markers {
+            let table = relation::display(*relation);
+            let (finding, remedy) = match operation.as_str() {
+                "T" => (
+                    "was emptied",
+                    format!(
+                        "Empty what you load from {table}, and skip its rows before the T row."
+                    ),
+                ),
+                _ => (
+                    "changed in a way that no change rows show",
+                    format!("Reload what you load from {table}."),
+                ),
+            };
+            findings.push(format!("the source of change table {table} {finding}"));
+            remedies.push(remedy);
+            causes.push(format!(
+                "{table} has operation$ '{operation}' at cscn$ {cscn}, rsid$ {rsid} ({cause})."
+            ));
+        }
         let name = quote_literal(&quote_identifier(&self.subscription.name));
-        Error::wrong_state(format!("the source of change table {table} {what}"))
-            .detail(format!(
-                "The next transaction, at cscn$ {}, has a row with operation$ '{}'. Its cause: {}",
-                marker.cscn, marker.operation, marker.cause
-            ))
-            .hint(format!("{remedy}, then run: SELECT cdc_subscribe.accept_marker({name});"))
+        Error::wrong_state(findings.join(", and ")).detail(causes.join(" ")).hint(format!(
+            "{} Then run: SELECT cdc_subscribe.accept_marker({name});",
+            remedies.join(" ")
+        ))
     }
 }
 
@@ -122,15 +137,16 @@ pub fn extend(call: &Call) -> Result<()> {
     }
     let mut range = window.cut_at(window.available()?, upper_bound)?;
     let loading = window.cut_before_loads(&mut range)?;
-    let marker = window.next_marker()?.filter(|marker| marker.cscn <= range.through);
-    range.through = marker.as_ref().map_or(range.through, |marker| marker.cscn - 1);
+    let markers = window.next_markers()?;
+    let marker = markers.first().filter(|marker| marker.cscn <= range.through);
+    range.through = marker.map_or(range.through, |marker| marker.cscn - 1);
     if marker.is_some() {
         window.cut_before_loads(&mut range)?;
     }
 
     // What came before a marker or a stop is delivered first; only then does the call fail.
     let stop = if set.is_enabled { None } else { waiting::stop_error(set)? };
-    let obstacle = marker.map(|marker| window.marker_error(&marker)).or(stop.clone());
+    let obstacle = marker.map(|_| window.marker_error(&markers)).or(stop.clone());
     let is_empty = match set.is_synchronous || obstacle.is_some() {
         true => !window.has_rows(range)?,
         false => range.through <= range.after,
@@ -189,7 +205,7 @@ pub fn purge(call: &Call) -> Result<()> {
 /// Lets the window pass the next transaction that has a `T` or an `X` row.
 pub fn accept_marker(call: &Call) -> Result<()> {
     let window = Window::find(Arguments::new(call, Family::Subscription))?;
-    let marker = window.next_marker()?.ok_or_else(|| {
+    let marker = window.next_markers()?.pop().ok_or_else(|| {
         Error::wrong_state(format!(
             "no marker is in the way of subscription \"{}\"",
             window.subscription.name

@@ -11,7 +11,7 @@ use crate::pg::xact::{self, Snapshot};
 use crate::pg::{Result, error, relation};
 use crate::store::load::{self, Cut, Members};
 use crate::store::positions;
-use crate::store::segments::{Growth, lock_briefly, tend};
+use crate::store::segments::{Growth, lock_briefly};
 
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -51,9 +51,7 @@ pub(super) fn run(set: i32) -> Result<()> {
         };
         match error::catch(|| xact::run(|| try_load(table))) {
             Ok(None) => process::wait(PAUSE),
-            Ok(Some(grown)) => {
-                grown.into_iter().try_for_each(|growth| xact::run(|| tend(growth)))?
-            }
+            Ok(Some(grown)) => super::housekeeper::tend(grown),
             Err(error) => {
                 xact::abort();
                 xact::run(|| loads::set_error(table, Some(&error.with_remedy())))?;

@@ -64,7 +64,10 @@ impl process::Job for Job {
             Self::Load { set, .. } => loader::run(set),
             Self::Capture { set, slot_id, .. } => capture::run(set, slot_id),
             Self::KeepHouse { purge, .. } => housekeeper::run(purge),
-            Self::Tend { growth, .. } => housekeeper::tend(growth),
+            Self::Tend { growth, .. } => {
+                housekeeper::tend([growth]);
+                Ok(())
+            }
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::pg::decoding::Images;
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::Relation;
 use crate::pg::tape::Player;
-use crate::pg::{Local, Oid, Result, Timestamp, process, xact};
+use crate::pg::{Error, Local, Oid, Result, Timestamp, error, process, xact};
 use crate::reader::{Spool, shapes, trigger};
 use crate::store::{Target, positions, writer};
 
@@ -75,10 +75,10 @@ pub fn capture_row(table: &Relation, images: &Images) -> Result<()> {
     trigger::record_row(&shape, images, with_statement)
 }
 
-pub fn capture_truncation(table: &Relation) -> Result<()> {
+pub fn expect_truncation(table: &Relation) -> Result<()> {
     let shape = shape_of(table)?;
     let mut sources = shape.iter().flat_map(|shape| &shape.sources);
-    sources.try_for_each(|columns| trigger::record_truncation(columns.source, table.oid()))
+    sources.try_for_each(|columns| trigger::expect_truncation(columns.source, table.oid()))
 }
 
 pub fn capture_event(event: Event) -> Result<()> {
@@ -89,6 +89,15 @@ pub fn capture_event(event: Event) -> Result<()> {
 
 /// Writes what the transaction has captured.
 pub fn deliver(spool: &mut Spool) -> Result<()> {
+    error::catch(|| xact::while_writable(|| write(spool))).map_err(|error| match error.code().starts_with("23") {
+        // The detail has the row as the change table's owner may see it.
+        true => Error::new(error.state, format!("a synchronous change table refuses a change: {error}"))
+            .hint("Ask its publisher. The number after \"cdc$\" is its pub_id in cdc_dictionary.change_tables."),
+        false => error,
+    })
+}
+
+fn write(spool: &mut Spool) -> Result<()> {
     let targets = lock_targets(spool)?;
     if targets.is_empty() {
         return Ok(());

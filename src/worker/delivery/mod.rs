@@ -9,8 +9,8 @@ use std::rc::Rc;
 use rustc_hash::FxHashSet;
 
 use self::admission::{Halt, is_within_dates};
-use super::capture;
 use super::shared::Seat;
+use super::{capture, housekeeper};
 use crate::catalog::sets::{self, ChangeSet, Progress};
 use crate::catalog::{loads, tables};
 use crate::pg::decoding::Decoder;
@@ -21,7 +21,7 @@ use crate::pg::{Lsn, Oid, Result, Timestamp, wal};
 use crate::reader::local::{LocalReader, Transaction};
 use crate::store::positions::Clock;
 use crate::store::segments::Growth;
-use crate::store::{Target, segments, writer};
+use crate::store::{Target, writer};
 
 /// The most WAL that is read in a round, or passed over without a bookmark.
 const STRIDE: u64 = 16 * 1024 * 1024;
@@ -165,9 +165,7 @@ impl Delivery {
         }
         self.reader.release(written.transactions);
         self.seat.set_delivered(self.progress.bookmark);
-        for growth in written.grown {
-            xact::run(|| segments::tend(growth))?;
-        }
+        housekeeper::tend(written.grown);
         Ok(written.halt)
     }
 

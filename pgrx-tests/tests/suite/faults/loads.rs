@@ -70,7 +70,7 @@ fn a_rolled_back_request_loads_nothing(mode: Mode) {
 
 /// The replay is strict: a change that a load misses or repeats breaks it.
 fn o10_loads_under_pgbench_leave_no_gap(mode: Mode) {
-    let (cluster, mut db) = start("CREATE TABLE anchor ()");
+    let (cluster, mut db) = start("CREATE TABLE anchor (n int)");
     cluster.pgbench(&["-iq"]);
     db.run("DELETE FROM pgbench_accounts WHERE aid > 1000");
     let script = cluster.directory().join("script");
@@ -128,7 +128,7 @@ fn hold_up_load(cluster: &Cluster, db: &mut Session) -> Session {
 }
 
 fn o10_a_load_blocks_no_writer_shows_progress_and_survives_a_crash(mode: Mode) {
-    let (cluster, mut db) = start("CREATE TABLE anchor ()");
+    let (cluster, mut db) = start("CREATE TABLE anchor (n int)");
     let mut publisher = add_publisher(&cluster, "publisher");
     publisher.run(&format!("{TABLE_T}; INSERT INTO t SELECT generate_series(1, 6000)"));
     mode.capture(&mut publisher, &["t"]);

@@ -26,6 +26,7 @@ mod fixture;
 mod replay;
 
 mod access;
+mod coexistence;
 mod control_columns;
 mod dictionary;
 mod errors;

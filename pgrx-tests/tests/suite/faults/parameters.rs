@@ -25,9 +25,9 @@ const SIGNATURES: &str = "
     cdc_publish.drop_change_set: change_set_name;
     cdc_publish.create_change_table: owner change_table_name change_set_name source_schema
         source_table column_type_list capture_values rs_id row_id user_id timestamp object_id
-        source_colmap target_colmap options_string ddl_markers context;
+        source_colmap target_colmap options_string ddl_markers context initial_load on_content_change;
     cdc_publish.alter_change_table: owner change_table_name operation column_list rs_id row_id
-        user_id timestamp object_id source_colmap target_colmap ddl_markers context;
+        user_id timestamp object_id source_colmap target_colmap ddl_markers context on_content_change;
     cdc_publish.drop_change_table: owner change_table_name force_flag;
     cdc_publish.drop_subscription: subscription_name;
     cdc_publish.purge:;
