@@ -65,6 +65,8 @@ CREATE TABLE cdc_internal.change_table (
     keeps_old boolean NOT NULL,
     keeps_new boolean NOT NULL,
     has_all_columns boolean NOT NULL,
+    excluded_columns smallint[] NOT NULL DEFAULT '{}',
+    obstacle text,
     on_content_change text NOT NULL,
     key_columns smallint[] NOT NULL,
     storage_parameters text[] NOT NULL,
@@ -82,6 +84,7 @@ CREATE TABLE cdc_internal.change_column (
     table_id integer,
     name text COLLATE "C",
     source_number smallint,
+    last_name text,
     added_after bigint NOT NULL,
     PRIMARY KEY (table_id, name)
 );

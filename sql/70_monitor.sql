@@ -35,6 +35,19 @@ FROM cdc_internal.table_info t
                 'It still captures the renamed table. To capture the other one, create a change table for it.'
          FROM cdc_internal.former_name f WHERE f.source = t.source AND f.is_taken
          UNION ALL
+         SELECT t.obstacle, 'Remove the cause. It is tried again every minute, and by cdc_subscribe.wait_for_capture.'
+         WHERE t.obstacle IS NOT NULL
+         UNION ALL
+         SELECT format('its column %I is that of a dropped column, and not the source''s column of that name', c.name),
+                'Drop it with cdc_publish.alter_change_table, once its rows have been read.'
+         FROM cdc_internal.change_column c
+              JOIN pg_attribute gone ON (gone.attrelid, gone.attnum) = (t.source, c.source_number) AND gone.attisdropped
+              JOIN pg_attribute a ON (a.attrelid, a.attname) = (t.source, c.name)
+         UNION ALL
+         SELECT 'row_id$ is NULL, since a column of the key has been dropped',
+                'Drop row_id$ with cdc_publish.alter_change_table, and add it again.'
+         FROM pg_attribute WHERE attrelid = t.source AND attnum = ANY (t.key_columns) AND attisdropped
+         UNION ALL
          SELECT 'its load has failed: ' || l.error, 'Remove the cause, and call cdc_publish.refresh_change_table.'
          FROM cdc_internal.load l WHERE l.table_id = t.id AND l.error IS NOT NULL
          LIMIT 1) problem ON true;

@@ -53,6 +53,7 @@ pub fn bell() -> Option<Oid> {
 pub struct Announcement {
     pub set: i32,
     pub is_synchronous: bool,
+    /// Whether a synchronous set has work for a loader.
     pub requests_load: bool,
     subtransaction: u32,
 }

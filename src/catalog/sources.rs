@@ -43,12 +43,26 @@ pub fn save_definitions(source: Oid, columns: &[Definition]) -> Result<()> {
     )
 }
 
-/// Forgets a source that is no longer captured, or no longer there.
+/// Forgets a source that is no longer captured, or no longer there. Its change tables keep the
+/// names by which a refresh can find its successor. One that this transaction made will not hear
+/// of the drop from the log.
 pub fn remove(source: Oid) -> Result<()> {
     execute(
-        "WITH tables AS (UPDATE cdc_internal.change_table SET is_source_dropped = true WHERE source = $1),
-              members AS (DELETE FROM cdc_internal.source_member WHERE source = $1),
-              names AS (DELETE FROM cdc_internal.former_name WHERE source = $1)
+        "WITH tables AS (
+             UPDATE cdc_internal.change_table t
+             SET is_source_dropped = true,
+                 source = CASE WHEN created_by::text <> pg_current_xact_id()::text OR s.is_synchronous THEN source END,
+                 (source_schema, source_name) = (
+                     SELECT schema, name FROM cdc_internal.former_name WHERE source = $1 AND is_taken
+                     UNION ALL SELECT t.source_schema, t.source_name LIMIT 1)
+             FROM cdc_internal.change_set s WHERE s.id = t.set_id AND source = $1 RETURNING t.id),
+         columns AS (
+             UPDATE cdc_internal.change_column c SET last_name = known ->> 'name'
+             FROM cdc_internal.source s, json_array_elements(s.columns) AS known
+             WHERE s.relation = $1 AND c.table_id IN (TABLE tables) AND c.source_number = (known ->> 'number')::int2),
+         loads AS (DELETE FROM cdc_internal.load WHERE table_id IN (TABLE tables) AND cscn IS NULL),
+         members AS (DELETE FROM cdc_internal.source_member WHERE source = $1),
+         names AS (DELETE FROM cdc_internal.former_name WHERE source = $1)
          DELETE FROM cdc_internal.source WHERE relation = $1",
         &[&source],
     )

@@ -138,14 +138,16 @@ pub fn of_table(table: i32) -> Result<Vec<SubscribedTable>> {
     )
 }
 
-/// The subscriptions' tables whose views lack a control column that all of their window has.
-pub fn lacking_controls(handle: i32) -> Result<Vec<(i32, Vec<String>)>> {
+/// The columns that the subscription's views should have and do not, by the views' ids: a control
+/// column that all of the window has, and in a view of all columns one that the source has gained.
+pub fn lacking_columns(handle: i32) -> Result<Vec<(i32, Vec<String>)>> {
     query(
-        "SELECT v.id, array_agg(c.name ORDER BY c.name)
+        "SELECT v.id, array_agg(c.name ORDER BY c.id)
          FROM cdc_internal.subscription s
               JOIN cdc_internal.subscribed_table v USING (handle)
               JOIN cdc_internal.change_column c USING (table_id)
-         WHERE s.handle = $1 AND c.source_number IS NULL AND c.name <> ALL (v.columns) AND c.added_after <= s.low
+         WHERE s.handle = $1 AND c.name <> ALL (v.columns)
+           AND CASE WHEN c.source_number IS NULL THEN c.added_after <= s.low ELSE v.has_all_columns AND c.added_after = 0 END
          GROUP BY v.id",
         &[&handle],
     )

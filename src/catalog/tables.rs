@@ -40,6 +40,11 @@ record! {
         pub keeps_new: bool,
         /// Whether it was made for all of the source's columns.
         pub has_all_columns: bool,
+        /// The numbers of the source's columns that its publisher has dropped from it.
+        pub excluded_columns: Vec<i16>,
+        pub stop_on_ddl: bool,
+        /// Why a synchronous table has yet to follow its source's columns.
+        pub obstacle: Option<String>,
         pub on_content_change: OnContentChange,
         /// The numbers of the source's columns that make `row_id$`.
         pub key_columns: Vec<i16>,
@@ -63,6 +68,11 @@ impl ChangeTable {
         super::announce(self.set_id, self.is_synchronous);
     }
 
+    /// Whether it gains the columns that its source does.
+    pub fn follows_columns(&self) -> bool {
+        self.has_all_columns && !self.stop_on_ddl
+    }
+
     /// The source, unless it has been dropped.
     pub fn live_source(&self) -> Option<Oid> {
         self.source.filter(|_| !self.is_source_dropped)
@@ -72,7 +82,7 @@ impl ChangeTable {
 macro_rules! tables_where {
     ($condition:literal) => {
         concat!(
-            "SELECT t.*, s.is_synchronous, s.cscn_offset
+            "SELECT t.*, s.is_synchronous, s.cscn_offset, s.stop_on_ddl
              FROM cdc_internal.change_table t JOIN cdc_internal.change_set s ON s.id = t.set_id
              WHERE ",
             $condition,
@@ -152,12 +162,12 @@ pub fn update(table: &ChangeTable) -> Result<()> {
     table.announce();
     execute(
         "UPDATE cdc_internal.change_table
-         SET has_all_columns = $2, key_columns = $3, on_content_change = $4, source = $5,
+         SET excluded_columns = $2, key_columns = $3, on_content_change = $4, source = $5,
              is_source_dropped = $6, start_position = $7, created_by = $8
          WHERE id = $1",
         &[
             &table.id,
-            &table.has_all_columns,
+            &table.excluded_columns,
             &table.key_columns,
             &table.on_content_change,
             &table.source,
@@ -196,6 +206,20 @@ pub fn count_rewrite(table: i32) -> Result<()> {
     execute("UPDATE cdc_internal.change_table SET rewrites = rewrites + 1 WHERE id = $1", &[&table])
 }
 
+pub fn set_obstacle(table: &ChangeTable, obstacle: Option<&str>) -> Result<()> {
+    if table.obstacle.as_deref() == obstacle {
+        return Ok(());
+    }
+    if obstacle.is_some() {
+        super::announce_load(table.set_id, table.is_synchronous);
+    }
+    table.announce();
+    execute(
+        "UPDATE cdc_internal.change_table SET obstacle = $2 WHERE id = $1",
+        &[&table.id, &obstacle],
+    )
+}
+
 pub fn record_purge(table: i32, through: i64) -> Result<()> {
     execute(
         "WITH markers AS (DELETE FROM cdc_internal.marker WHERE table_id = $1 AND cscn <= $2),
@@ -211,6 +235,8 @@ record! {
         pub name: String,
         /// The number of the source's column. `None` for a control column.
         pub source_number: Option<i16>,
+        /// The name that the column had in a source that has been dropped.
+        pub last_name: Option<String>,
         /// Rows up to this `cscn$` were captured without the column.
         pub added_after: i64,
     }
@@ -236,6 +262,30 @@ pub fn rebind_column(table: i32, name: &str, source_number: i16) -> Result<()> {
     )
 }
 
+/// The change tables' columns that have one of the types or an array of it, by table id and name.
+pub fn columns_of_types(types: &[Oid]) -> Result<Vec<(i32, String)>> {
+    query(
+        "SELECT t.id, a.attname
+         FROM cdc_internal.change_table t JOIN pg_attribute a ON a.attrelid = t.relation JOIN pg_type y ON y.oid = a.atttypid
+         WHERE y.oid = ANY ($1) OR y.typelem = ANY ($1) ORDER BY 1",
+        &[&types],
+    )
+}
+
+/// Whether casts among the types and text reach only a superuser's code: no constraint of a domain,
+/// which can sit inside an array, a range or a composite type, and no user's cast.
+pub fn convert_without_user_code(types: &[Oid]) -> Result<bool> {
+    query_one(
+        "SELECT NOT EXISTS (
+             SELECT FROM pg_type y
+             WHERE (y.oid = ANY ($1) OR y.typarray = ANY ($1)) AND y.typnamespace <> 'pg_catalog'::regnamespace
+               AND (y.typtype NOT IN ('b', 'e') OR EXISTS (
+                   SELECT FROM pg_cast c JOIN pg_proc p ON p.oid = c.castfunc JOIN pg_roles r ON r.oid = p.proowner
+                   WHERE y.oid IN (c.castsource, c.casttarget) AND NOT r.rolsuper)))",
+        &[&types],
+    )
+}
+
 pub fn remove_column(table: i32, name: &str) -> Result<()> {
     execute(
         "WITH views AS (
@@ -257,13 +307,6 @@ pub fn add_marker(
         "INSERT INTO cdc_internal.marker (table_id, cscn, rsid, operation, cause) VALUES ($1, $2, $3, $4, $5)
          ON CONFLICT (table_id, cscn, operation) DO UPDATE SET rsid = $3, cause = $5",
         &[&table, &cscn, &rsid, &operation, &cause],
-    )
-}
-
-pub fn remove_markers(table: i32, after: i64, through: i64) -> Result<()> {
-    execute(
-        "DELETE FROM cdc_internal.marker WHERE table_id = $1 AND cscn > $2 AND cscn <= $3",
-        &[&table, &after, &through],
     )
 }
 

@@ -39,15 +39,46 @@ impl Command {
         !self.alterations(AlterTableType::AT_AlterColumnType).is_empty()
     }
 
-    /// The columns whose values `ALTER COLUMN ... TYPE ... USING` computes anew.
+    /// The columns whose values `ALTER COLUMN ... TYPE ... USING` computes anew. A plain cast to the
+    /// new type, as migration tools write it, does not count.
     pub fn recomputed_columns(&self) -> Vec<String> {
         let retyped = self.alterations(AlterTableType::AT_AlterColumnType).into_iter();
-        // SAFETY: this kind of subcommand has a name and a column definition.
+        // SAFETY: this kind of subcommand has a name and a column definition; tags are checked.
+        let recomputed = retyped.filter_map(|command| unsafe {
+            let (name, definition) =
+                (text::from_c(command.name)?, &*command.def.cast::<pg_sys::ColumnDef>());
+            let mut using = definition.raw_default;
+            if pgrx::is_a(using, NodeTag::T_TypeCast) {
+                let cast = &*using.cast::<pg_sys::TypeCast>();
+                using = if pg_sys::equal(cast.typeName.cast(), definition.typeName.cast()) {
+                    cast.arg
+                } else {
+                    using
+                };
+            }
+            let is_itself = pgrx::is_a(using, NodeTag::T_ColumnRef)
+                && text::from_c(pg_sys::NameListToString(
+                    (*using.cast::<pg_sys::ColumnRef>()).fields,
+                ))
+                .as_ref()
+                    == Some(&name);
+            (!using.is_null() && !is_itself).then_some(name)
+        });
+        recomputed.collect()
+    }
+
+    /// The types that a `DROP TYPE` names. Only those that the caller owns.
+    pub fn dropped_types(&self) -> Vec<Oid> {
+        // SAFETY: a statement with this tag has a list of type names.
         unsafe {
-            retyped
-                .filter(|command| !(*command.def.cast::<pg_sys::ColumnDef>()).raw_default.is_null())
-                .filter_map(|command| text::from_c(command.name))
-                .collect()
+            if self.tag != "DROP TYPE" || !pgrx::is_a(self.tree, NodeTag::T_DropStmt) {
+                return Vec::new();
+            }
+            let names = pointers((*self.tree.cast::<pg_sys::DropStmt>()).objects);
+            let types = names
+                .into_iter()
+                .map(|name| pg_sys::LookupTypeNameOid(std::ptr::null_mut(), name, true));
+            types.filter(|oid| *oid != Oid::INVALID && super::role::owns_type(*oid)).collect()
         }
     }
 

@@ -112,3 +112,13 @@ pub fn may_use_schema(role: Oid, schema: Oid) -> bool {
 pub fn may_create_in(role: Oid, schema: Oid) -> bool {
     has_schema_right(role, schema, pg_sys::ACL_CREATE)
 }
+
+pub fn owns_type(type_oid: Oid) -> bool {
+    // SAFETY: a catalog look-up.
+    unsafe {
+        #[cfg(feature = "pg15")]
+        return pg_sys::pg_type_ownercheck(type_oid, current());
+        #[cfg(not(feature = "pg15"))]
+        return pg_sys::object_ownercheck(pg_sys::TypeRelationId, type_oid, current());
+    }
+}

@@ -6,11 +6,11 @@ use super::sources::{self, Hints};
 use crate::catalog::sources::{self as known, Dropped};
 use crate::catalog::tables::{self, ChangeTable};
 use crate::catalog::{self, sets, subscriptions};
-use crate::change::{Contents, Operation};
+use crate::change::{Contents, Event, Operation};
 use crate::pg::call::Call;
 use crate::pg::event::Command;
 use crate::pg::{Error, Local, Oid, Result, SqlState, relation, role};
-use crate::store::{self, definition};
+use crate::store::{self, definition, follow};
 
 /// `AT_REWRITE_DEFAULT_VAL` and `AT_REWRITE_COLUMN_REWRITE`.
 const REWRITES_FOR_DEFAULT: i32 = 2;
@@ -62,13 +62,14 @@ fn on_start(command: &Command) -> Result<()> {
         // If it is ours, there will be no event afterwards; our slots must go at commit.
         sets::all()?.iter().filter(|set| set.slot_id.is_some()).for_each(sets::ChangeSet::announce);
     }
+    follow::let_go_of(&command.dropped_types())?;
     // The partition is out as soon as the statement's first transaction commits, and the statement
     // may never get to its end.
     if let Some(partition) = command.concurrently_detached() {
         for source in
             known::containing(&[partition])?.into_iter().filter(|source| *source != partition)
         {
-            sources::report(source, Operation::DetachPartition, Contents::PartitionRemoved, false)?;
+            sources::report(source, Operation::DetachPartition, Contents::PartitionRemoved)?;
         }
     }
     Ok(())
@@ -121,7 +122,7 @@ fn on_end(command: &Command) -> Result<()> {
     }
     footing::defend(&[reached, known::parents(&named)?].concat())?;
     for source in known::take_displaced()? {
-        sources::report(source, Operation::Displace, Contents::Unknown, false)?;
+        sources::report(source, Operation::Displace, Contents::Unknown)?;
     }
     Ok(())
 }
@@ -154,7 +155,7 @@ fn on_drop(command: &Command) -> Result<()> {
     }
     for source in known::containing(&all)? {
         if gone.contains(&source) {
-            sources::report(source, Operation::Drop, Contents::Unknown, false)?;
+            sources::report(source, Operation::Drop, Contents::Unknown)?;
             known::remove(source)?;
         } else if command.tag != "ALTER TABLE" {
             sources::review(source, &Hints::default())?;
@@ -182,6 +183,15 @@ fn on_change_table_drop(command: &Command, table: &ChangeTable, dropped: &[Dropp
         own()
             .filter_map(|object| object.column.as_deref())
             .try_for_each(|column| tables::remove_column(table.id, column))?;
+    }
+    if let Some(source) = table
+        .live_source()
+        .filter(|_| command.tag != "ALTER TABLE" && own().any(|object| object.column.is_some()))
+    {
+        sources::send(Event {
+            only_table: Some(table.id),
+            ..sources::describe(source, Operation::Skip, Contents::Unknown)
+        })?;
     }
     match catalog::segments::are_intact(table.id, table.relation)? {
         true => Ok(()),

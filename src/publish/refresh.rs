@@ -51,10 +51,20 @@ fn rebind(table: &mut ChangeTable) -> Result<()> {
 
     let columns = Relation::open(source).map(|source| source.columns()).unwrap_or_default();
     for column in known.iter().filter(|column| column.source_number.is_some()) {
-        // No column has the number zero, so one that is not found stays NULL.
-        let number = columns.iter().find(|now| now.name == column.name).map_or(0, |now| now.number);
+        let named = |name: &String| columns.iter().find(|now| now.name == *name);
+        let found = column.last_name.iter().chain([&column.name]).find_map(named);
+        if found.is_none() && column.last_name.is_some() {
+            Error::remark(format!(
+                "the new source has no column \"{}\", which will be NULL",
+                column.name
+            ))
+            .warn();
+        }
+        // No column has the number zero.
+        let number = found.map_or(0, |now| now.number);
         tables::rebind_column(table.id, &column.name, number)?;
     }
+    table.excluded_columns.clear();
     (table.source, table.is_source_dropped) = (Some(source), false);
     (table.start_position, table.created_by) = (wal::end(), xact::top_id() as i64);
     tables::update(table)?;

@@ -3,12 +3,12 @@
 use super::footing;
 use crate::catalog::sources::{self, Definition};
 use crate::catalog::tables;
+use crate::change::retyping;
 use crate::change::{Contents, Event, Operation};
 use crate::pg::relation::{self, Relation};
 use crate::pg::text::QualifiedName;
 use crate::pg::{Error, Oid, Result, SqlState, event, role, setting};
 use crate::reader::notes;
-use crate::store::retyping;
 use crate::subscribe::lookup;
 use crate::worker::synchronous;
 
@@ -80,11 +80,17 @@ pub fn release(source: Oid) -> Result<()> {
 }
 
 /// Sends an event to the source's change tables, in order with the transaction's changes.
-pub fn report(source: Oid, operation: Operation, contents: Contents, reshapes: bool) -> Result<()> {
+pub fn report(source: Oid, operation: Operation, contents: Contents) -> Result<()> {
+    send(describe(source, operation, contents))
+}
+
+pub fn describe(source: Oid, operation: Operation, contents: Contents) -> Event {
     let statement = event::statement_text().unwrap_or_else(|| operation.name().to_owned());
-    let time_zone = setting::get(c"TimeZone").filter(|_| reshapes);
-    let event = Event { reshapes, time_zone, ..Event::new(source, operation, statement, contents) };
-    let tables = tables::of_source(source)?;
+    Event::new(source, operation, statement, contents)
+}
+
+pub fn send(event: Event) -> Result<()> {
+    let tables = tables::of_source(event.source)?;
     if tables.iter().any(|table| !table.is_synchronous) {
         notes::log_event(event.clone())?;
     }
@@ -139,7 +145,9 @@ pub fn review(source: Oid, hints: &Hints) -> Result<()> {
         _ if hints.is_named || reshapes => (Operation::Alter, Contents::Unchanged),
         _ => return Ok(()),
     };
-    report(source, operation, contents, reshapes)
+    // Only the server's own conversion is known to have used the session's time zone.
+    let time_zone = setting::get(c"TimeZone").filter(|_| reshapes && hints.recomputed.is_empty());
+    send(Event { reshapes, time_zone, ..describe(source, operation, contents) })
 }
 
 /// The columns whose values in existing rows no change table can work out.

@@ -175,6 +175,9 @@ pub fn create(call: &Call) -> Result<()> {
         is_source_dropped: false,
         keeps_old,
         keeps_new,
+        excluded_columns: Vec::new(),
+        stop_on_ddl: set.stop_on_ddl,
+        obstacle: None,
         on_content_change,
         has_all_columns: request.list.is_none(),
         key_columns,
@@ -250,6 +253,9 @@ pub fn alter(call: &Call) -> Result<()> {
     let listed = list.iter().map(|item| item.name.as_str());
     let names: Vec<String> =
         controls.iter().map(|control| control.name()).chain(listed).map(str::to_owned).collect();
+    if is_adding {
+        refuse_orphans(&table, &names)?;
+    }
     check_alteration(&table, &names, is_adding)?;
 
     if is_adding {
@@ -266,10 +272,12 @@ pub fn alter(call: &Call) -> Result<()> {
         let controls = request.controls.into_iter().map(NewColumn::Control);
         let columns: Vec<_> =
             controls.chain(selection.columns.into_iter().map(NewColumn::Data)).collect();
-        definition::add_columns(&table, &columns, Clock::from(&table).high_water()?)?;
+        definition::add_columns(&table, &columns, Clock::from(&table).high_water()?.max(1))?;
     } else {
         lock_for_release(&table)?;
-        table.has_all_columns &= list.is_empty();
+        let dropped =
+            tables::columns(table.id)?.into_iter().filter(|column| names.contains(&column.name));
+        table.excluded_columns.extend(dropped.filter_map(|column| column.source_number));
         if controls.contains(&Control::RowId) {
             table.key_columns.clear();
         }
@@ -277,6 +285,32 @@ pub fn alter(call: &Call) -> Result<()> {
     }
     tables::update(&table)?;
     table.live_source().map_or(Ok(()), sources::adopt)
+}
+
+/// A column that the source has dropped and added again is another one.
+fn refuse_orphans(table: &ChangeTable, names: &[String]) -> Result<()> {
+    let Some(source) = table.live_source() else { return Ok(()) };
+    lock::relation(source, Mode::AccessShare);
+    let now = Relation::open(source).map(|source| source.columns()).unwrap_or_default();
+    lock::release_relation(source, Mode::AccessShare);
+    for known in tables::columns(table.id)?.iter().filter(|known| names.contains(&known.name)) {
+        let is_gone = known
+            .source_number
+            .is_some_and(|number| now.iter().all(|column| column.number != number));
+        if let Some(successor) = now.iter().find(|column| is_gone && column.name == known.name) {
+            return Err(Error::new(
+                SqlState::ERRCODE_DUPLICATE_COLUMN,
+                format!(
+                    "column \"{}\" of change table {} is that of a dropped column",
+                    successor.name,
+                    relation::display(table.relation)
+                ),
+            )
+            .oracle(31403)
+            .hint("Drop it first, with operation => 'DROP'."));
+        }
+    }
+    Ok(())
 }
 
 fn check_alteration(table: &ChangeTable, names: &[String], is_adding: bool) -> Result<()> {

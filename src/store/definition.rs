@@ -43,7 +43,12 @@ impl NewColumn {
         };
         tables::add_column(
             table,
-            &ChangeColumn { name: self.name().to_owned(), source_number, added_after },
+            &ChangeColumn {
+                name: self.name().to_owned(),
+                source_number,
+                last_name: None,
+                added_after,
+            },
         )
     }
 }

@@ -70,9 +70,7 @@ pub fn run(
 
     // No window has shown these changes, which have nothing to apply to; the load contains them.
     if let Some(from) = requests.iter().filter_map(|request| request.supersedes_from).min() {
-        let range = Range { after: from - 1, through: cscn };
-        rows::delete_changes(table.relation, range)?;
-        tables::remove_markers(table.id, range.after, range.through)?;
+        rows::delete_changes(table.relation, Range { after: from - 1, through: cscn })?;
     }
 
     let (mut count, mut last_rsid) = (0, cut.last_rsid);

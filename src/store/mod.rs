@@ -1,13 +1,12 @@
 //! Change tables: their layout, and writing, reading and purging them.
 
 pub mod definition;
-mod follow;
+pub mod follow;
 pub mod layout;
 pub mod load;
 mod output;
 pub mod positions;
 pub mod purge;
-pub mod retyping;
 pub mod rights;
 mod route;
 pub mod rows;

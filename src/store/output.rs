@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
-use super::follow::Plan;
+use super::follow::{Occasion, Plan};
 use super::layout::{Control, POSITION_COLUMN};
 use super::positions::Clock;
 use super::route::{Maps, Route, Step};
@@ -18,7 +18,7 @@ use crate::pg::inserter::Inserter;
 use crate::pg::memory::Arena;
 use crate::pg::row::Row;
 use crate::pg::value::{Bytes, Value};
-use crate::pg::{Error, Local, Oid, Result, Timestamp};
+use crate::pg::{Error, Local, Lsn, Oid, Result, SqlState, Timestamp};
 
 /// The control values that come from the transaction and the statement.
 pub struct Stamp {
@@ -48,10 +48,11 @@ pub struct Output {
     inserter: Inserter,
     /// Each entry holds its shape, so that no other can get the same address.
     routes: FxHashMap<*const Shape, (Rc<Shape>, Rc<Route>)>,
-    /// Why a synchronous table cannot have this transaction's changes. A log-based set would stop
-    /// and lose nothing, but here the application must go on, so the table gets an `X` row.
-    obstacle: Option<Error>,
-    has_reported_obstacle: bool,
+    /// Why a synchronous table's owner may not have the changes. A log-based set would stop and lose
+    /// nothing, but here the application must go on.
+    refusal: Option<Error>,
+    /// The last transaction that got an `X` row for what was left out of it.
+    last_loss: Option<Lsn>,
     /// [`Idle::invalidations`] when it was last opened. While that stands, so do everyone's rights.
     invalidations: Option<u64>,
 }
@@ -84,8 +85,8 @@ impl Output {
             inserter: Inserter::new(&tail, POSITION_COLUMN)?,
             target,
             routes: FxHashMap::default(),
-            obstacle: None,
-            has_reported_obstacle: false,
+            refusal: None,
+            last_loss: None,
             invalidations: None,
         })
     }
@@ -99,7 +100,7 @@ impl Output {
         };
         if output.invalidations.replace(invalidations) != Some(invalidations) {
             match target.check_rights() {
-                Err(error) if target.table.is_synchronous => output.obstacle = Some(error),
+                Err(error) if target.table.is_synchronous => output.refusal = Some(error),
                 checked => checked?,
             }
         }
@@ -108,7 +109,7 @@ impl Output {
 
     pub fn finish(mut self: Box<Self>) -> Result<Option<Growth>> {
         let growth = Growth::of(self.target.table.id, self.inserter.finish()?);
-        if self.target.table.is_synchronous && self.obstacle.is_none() && self.inserter.is_small() {
+        if self.target.table.is_synchronous && self.refusal.is_none() && self.inserter.is_small() {
             IDLE.with(|idle| {
                 if Some(idle.invalidations) == self.invalidations {
                     idle.outputs.insert(self.target.tail.to_u32(), self);
@@ -118,52 +119,53 @@ impl Output {
         Ok(growth)
     }
 
-    /// A load has no application waiting for it, and can fail.
-    fn tolerate<T>(&mut self, result: Result<T>, stamp: &Stamp) -> Result<Option<T>> {
-        match result {
-            Err(error)
-                if self.target.table.is_synchronous
-                    && stamp.commit.xid.is_some()
-                    && !error.is_transient() =>
-            {
-                self.obstacle = Some(error);
-                Ok(None)
-            }
-            result => result.map(Some),
-        }
-    }
-
-    /// `None` if there is an obstacle.
+    /// The route for a change, unless it must not be written. What is left out gets an `X` row.
     #[inline]
     pub fn route(
         &mut self,
         shape: &Rc<Shape>,
         source: &SourceColumns,
-        stamp: &Stamp,
+        rows: [Option<Row>; 2],
+        stamp: &mut Stamp,
+        arena: &Arena,
     ) -> Result<Option<Rc<Route>>> {
-        match self.routes.get(&Rc::as_ptr(shape)) {
-            _ if self.obstacle.is_some() => Ok(None),
-            Some((_, route)) => Ok(Some(Rc::clone(route))),
-            None => self.find_route(shape, source, stamp),
+        if let Some(error) = &self.refusal {
+            return self
+                .report_loss(
+                    &format!("changes were left out: {}", error.with_remedy()),
+                    stamp,
+                    arena,
+                )
+                .map(|()| None);
         }
+        let route = match self.routes.get(&Rc::as_ptr(shape)) {
+            Some((_, route)) => Rc::clone(route),
+            None => self.find_route(shape, source)?,
+        };
+        if let Some(column) = route.loss(rows, arena) {
+            let reason = match column.data_type.exists() {
+                true => "the change table could not follow it; see cdc_monitor.change_tables",
+                false => "their type has been dropped",
+            };
+            self.report_loss(
+                &format!("values of column \"{}\" were left out: {reason}", column.name),
+                stamp,
+                arena,
+            )?;
+        }
+        Ok(Some(route))
     }
 
-    fn find_route(
-        &mut self,
-        shape: &Rc<Shape>,
-        source: &SourceColumns,
-        stamp: &Stamp,
-    ) -> Result<Option<Rc<Route>>> {
-        let mut route = Route::new(&self.target, &self.fields, Some(source));
-        // A publisher can add a column in its present type to a table with a backlog of another.
-        if route.is_err() && !self.target.table.is_synchronous {
-            self.follow(source, None)?;
-            route = Route::new(&self.target, &self.fields, Some(source));
+    fn find_route(&mut self, shape: &Rc<Shape>, source: &SourceColumns) -> Result<Rc<Route>> {
+        // No event tells of DDL in the transaction that made the table, or of a column that the
+        // publisher has added in a later type than the backlog has.
+        if !self.target.table.is_synchronous {
+            self.follow(source, Occasion::Rows)?;
         }
-        let Some(route) = self.tolerate(route, stamp)?.map(Rc::new) else { return Ok(None) };
+        let route = Rc::new(Route::new(&self.target, &self.fields, Some(source))?);
         self.routes.retain(|_, (known, _)| Rc::strong_count(known) > 1);
         self.routes.insert(Rc::as_ptr(shape), (Rc::clone(shape), Rc::clone(&route)));
-        Ok(Some(route))
+        Ok(route)
     }
 
     #[inline]
@@ -233,14 +235,13 @@ impl Output {
         self.push_marker(code, None, stamp, arena)
     }
 
-    pub fn report_obstacle(&mut self, stamp: &Stamp, arena: &Arena) -> Result<()> {
-        match &self.obstacle {
-            Some(error) if !std::mem::replace(&mut self.has_reported_obstacle, true) => {
-                let cause = format!("changes were left out: {}", error.with_remedy());
-                self.push_break("X", &cause, stamp, arena)
-            }
-            _ => Ok(()),
+    /// Once in a transaction.
+    fn report_loss(&mut self, cause: &str, stamp: &mut Stamp, arena: &Arena) -> Result<()> {
+        if self.last_loss.replace(stamp.commit.position) != Some(stamp.commit.position) {
+            self.push_break("X", cause, stamp, arena)?;
+            stamp.rsid += 1;
         }
+        Ok(())
     }
 
     /// Writes a `T` row before a load.
@@ -254,17 +255,29 @@ impl Output {
         self.push_break("T", cause, stamp, arena)
     }
 
-    /// Alters the change table, if it must, to take rows with the source's columns.
-    pub fn follow(&mut self, source: &SourceColumns, time_zone: Option<&str>) -> Result<()> {
-        let Some(plan) = Plan::new(&self.target, &self.fields, source)? else { return Ok(()) };
+    /// Alters the change table, if it must, to take rows with the source's columns. Returns whether
+    /// one of its columns now stands for another of the source's.
+    pub fn follow(&mut self, source: &SourceColumns, occasion: Occasion) -> Result<bool> {
+        let Some(plan) = Plan::new(&self.target, &self.fields, source, occasion)? else {
+            return Ok(false);
+        };
+        let replaces_a_column = plan.replaces_a_column();
         self.inserter.finish()?;
-        plan.apply(&self.target, time_zone)?;
+        match plan.apply(&self.target, occasion) {
+            // The application must go on. A worker tries again.
+            Err(error)
+                if self.target.table.is_synchronous
+                    && error.state != SqlState::ERRCODE_QUERY_CANCELED =>
+            {
+                tables::set_obstacle(&self.target.table, Some(&error.with_remedy()))?;
+            }
+            applied => applied?,
+        }
         let reloaded =
             Target::load_all(tables::find(self.target.table.id)?.into_iter().collect())?.pop();
-        let obstacle = (self.obstacle.take(), self.has_reported_obstacle);
-        *self = Self::new(reloaded.ok_or_else(|| Error::internal("a change table is gone"))?)?;
-        (self.obstacle, self.has_reported_obstacle) = obstacle;
-        Ok(())
+        let fresh = Self::new(reloaded.ok_or_else(|| Error::internal("a change table is gone"))?)?;
+        *self = Self { refusal: self.refusal.take(), last_loss: self.last_loss, ..fresh };
+        Ok(replaces_a_column)
     }
 
     /// `source` is the source's columns after the event, if it changed them.
@@ -275,9 +288,8 @@ impl Output {
         stamp: &mut Stamp,
         arena: &Arena,
     ) -> Result<()> {
-        let followed =
-            source.map_or(Ok(()), |source| self.follow(source, event.time_zone.as_deref()));
-        let has_followed = self.tolerate(followed, stamp)?.is_some();
+        let occasion = Occasion::Ddl { time_zone: event.time_zone.as_deref() };
+        let replaces_a_column = source.map_or(Ok(false), |source| self.follow(source, occasion))?;
         let target = Rc::clone(&self.target);
         let (table, commit) = (&target.table, stamp.commit);
         let cscn = Clock::from(table).cscn(commit.position);
@@ -294,9 +306,7 @@ impl Output {
         stamp.rsid += 1;
         if event.contents == Contents::Emptied {
             self.push_break("T", &event.statement, stamp, arena)?;
-        } else if !has_followed && !self.has_reported_obstacle {
-            self.report_obstacle(stamp, arena)?;
-        } else if target.changes_contents(event) {
+        } else if replaces_a_column || target.changes_contents(event) {
             match table.on_content_change {
                 OnContentChange::Refresh if is_reloadable => {
                     loads::request(table, false, Some(cscn))?

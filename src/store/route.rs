@@ -1,15 +1,14 @@
 //! From the rows of one shape to the rows of one change table.
 
+use super::follow;
 use super::layout::{ColumnMap, Control};
-use super::retyping;
 use super::target::{Field, Target};
-use crate::change::SourceColumns;
+use crate::change::{SourceColumns, retyping};
+use crate::pg::Result;
 use crate::pg::memory::Arena;
-use crate::pg::relation;
-use crate::pg::row::Row;
+use crate::pg::row::{Column, Row};
 use crate::pg::types::Type;
 use crate::pg::value::{Bytes, Value};
-use crate::pg::{Error, Result, SqlState};
 
 /// Where one value of a change row comes from.
 #[derive(Clone, Copy)]
@@ -26,6 +25,8 @@ pub enum Step {
 
 pub struct Route {
     steps: Vec<Step>,
+    /// The source's columns that the table has not been able to follow, with their positions.
+    lost: Vec<(Column, usize)>,
     /// The positions of the key's columns, for `row_id$`.
     key: Option<Vec<usize>>,
     /// Whether any of its values is made from text, which depends on the session's settings.
@@ -46,49 +47,54 @@ impl Route {
     /// Without `source`, the route of marker rows, which have no values of their own.
     pub fn new(target: &Target, fields: &[Field], source: Option<&SourceColumns>) -> Result<Self> {
         let find = |number| source.and_then(|source| source.find(number));
-        let step = |field: &Field| {
-            match field {
-            Field::Control(control) => Ok(Step::Control(*control)),
-            Field::Dropped => Ok(Step::Dropped),
-            Field::Data { source_number, column } => match find(*source_number) {
-                None => Ok(Step::Absent),
-                Some((from, position)) if retyping::holds(column.data_type, from.data_type) => {
-                    Ok(match from.data_type.oid == column.data_type.oid {
-                        true => Step::Copy(*position),
-                        false => Step::Convert(*position, column.data_type),
-                    })
+        let wanted = source.map(|source| follow::new_columns(target, source)).transpose()?;
+        let mut lost: Vec<_> = wanted.into_iter().flatten().cloned().collect();
+        let mut step = |field: &Field| match field {
+            Field::Control(control) => Step::Control(*control),
+            Field::Dropped => Step::Dropped,
+            Field::Data { source_number, column: Column { data_type: own, .. } } => {
+                match find(*source_number) {
+                    None => Step::Absent,
+                    Some((from, position)) if from.data_type == *own => Step::Copy(*position),
+                    Some((from, position))
+                        if !from.data_type.exists() || !retyping::holds(*own, from.data_type) =>
+                    {
+                        lost.push((from.clone(), *position));
+                        Step::Absent
+                    }
+                    Some((from, position)) if from.data_type.oid == own.oid => {
+                        Step::Copy(*position)
+                    }
+                    Some((_, position)) => Step::Convert(*position, *own),
                 }
-                Some((from, _)) => Err(Error::new(
-                    SqlState::ERRCODE_DATATYPE_MISMATCH,
-                    format!(
-                        "column \"{}\" of change table {} has type {}, but its source now has type {}",
-                        column.name,
-                        relation::display(target.table.relation),
-                        column.data_type,
-                        from.data_type
-                    ),
-                )
-                .hint("Drop the column with cdc_publish.alter_change_table, and add it again.")),
-            },
-        }
+            }
         };
-        let key = target
-            .table
-            .key_columns
-            .iter()
-            .map(|number| find(*number).map(|(_, position)| *position));
+        let steps: Vec<_> = fields.iter().map(&mut step).collect();
+        let key = target.table.key_columns.iter().map(|number| {
+            find(*number)
+                .filter(|(column, _)| column.data_type.exists())
+                .map(|(_, position)| *position)
+        });
         let numbered = |source: &SourceColumns| {
             source.columns.iter().map(|(column, position)| (column.number, *position)).collect()
         };
-        let steps: Vec<_> = fields.iter().map(step).collect::<Result<_>>()?;
         Ok(Self {
             uses_text: target.has(Control::RowId)
                 || steps.iter().any(|step| matches!(step, Step::Convert(..))),
             steps,
+            lost,
             key: target.has(Control::RowId).then(|| key.collect()).flatten(),
             has_target_map: target.has(Control::TargetColmap),
             source_map: source.filter(|_| target.has(Control::SourceColmap)).map(numbered),
         })
+    }
+
+    /// A column that has a value in one of the rows, and no place for it in the change table.
+    #[inline]
+    pub fn loss(&self, rows: [Option<Row>; 2], arena: &Arena) -> Option<&Column> {
+        let has_value =
+            |position| rows.iter().flatten().any(|row| !row.get(position, arena).is_null());
+        self.lost.iter().find(|(_, position)| has_value(*position)).map(|(column, _)| column)
     }
 
     #[inline]

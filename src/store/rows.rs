@@ -63,9 +63,10 @@ pub fn delete(segment: Oid, range: Range) -> Result<Option<i64>> {
     Ok(query(segment, range, Sees::Latest, sql, &[])?.pop().flatten())
 }
 
-/// Deletes all of the rows but those for DDL.
+/// Deletes all of the rows but markers.
 pub fn delete_changes(table: Oid, range: Range) -> Result<()> {
-    let sql = |rows: &str| format!(r#"DELETE FROM {rows} AND "operation$" <> 'DD'"#);
+    let sql =
+        |rows: &str| format!(r#"DELETE FROM {rows} AND "operation$" NOT IN ('DD', 'T', 'X')"#);
     query::<()>(table, range, Sees::Latest, sql, &[]).map(drop)
 }
 

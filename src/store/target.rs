@@ -100,9 +100,14 @@ impl Target {
         fields
     }
 
+    /// The source, if it is a table of this database that still exists.
+    pub fn local_source(&self) -> Option<Oid> {
+        self.table.source.filter(|source| relation::owner_of(*source).is_some())
+    }
+
     /// Checks that the table's owner may still read what is about to be written.
     pub fn check_rights(&self) -> Result<()> {
-        if relation::owner_of(self.source).is_none() {
+        if self.local_source().is_none() {
             return Ok(());
         }
         let columns = self.source_numbers().chain(self.table.key_columns.iter().copied());

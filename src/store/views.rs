@@ -8,7 +8,7 @@ use crate::catalog::segments;
 use crate::catalog::subscriptions::{self, SubscribedTable};
 use crate::catalog::tables::ChangeTable;
 use crate::pg::text::{QualifiedName, quote_identifier};
-use crate::pg::{Error, Oid, Result, relation};
+use crate::pg::{Error, Oid, Result, error, relation};
 
 /// `verb` is `CREATE` or `CREATE OR REPLACE`.
 fn define(
@@ -23,19 +23,25 @@ fn define(
     let (handle, id) = (subscribed.handle, table.id);
     // The subqueries run once and prune segments. The first runs even if no segment has a row,
     // so that a purged window is noticed. The WITH clause makes the view read-only.
-    run_ddl(
-        owner,
-        &format!(
-            r#"{verb} VIEW {name} WITH (security_barrier) AS
+    let defined = error::catch(|| {
+        run_ddl(
+            owner,
+            &format!(
+                r#"{verb} VIEW {name} WITH (security_barrier) AS
                WITH bounds AS (
                    SELECT cdc_internal.window_low({handle}, {id}) AS low, cdc_internal.window_high({handle}) AS high)
                SELECT {} FROM {}
                WHERE (SELECT low < high FROM bounds)
                  AND "cscn$" > (SELECT low FROM bounds) AND "cscn$" <= (SELECT high FROM bounds)"#,
-            columns.join(", "),
-            relation::display(table.relation),
-        ),
-    )?;
+                columns.join(", "),
+                relation::display(table.relation),
+            ),
+        )
+    });
+    defined.map_err(|cause| {
+        Error::new(cause.state, format!("could not give subscriber view {name} its columns: {cause}"))
+            .hint("Its owner needs CREATE on its schema, and its columns must have the change table's names.")
+    })?;
     relation::find_qualified(name).ok_or_else(|| Error::internal("a new view is missing"))
 }
 

@@ -3,6 +3,7 @@
 use std::rc::Rc;
 use std::sync::LazyLock;
 
+use super::follow::Occasion;
 use super::output::{Author, Line, Output, Stamp};
 use super::segments::Growth;
 use super::target::Target;
@@ -14,7 +15,7 @@ use crate::pg::value::Bytes;
 use crate::pg::{Oid, Result, Timestamp};
 
 /// What makes a value's text the same whoever writes it.
-const FIXED_FORMATS: [(&std::ffi::CStr, &str); 7] = [
+pub(super) const FIXED_FORMATS: [(&std::ffi::CStr, &str); 7] = [
     (c"DateStyle", "ISO"),
     (c"IntervalStyle", "postgres"),
     (c"TimeZone", "UTC"),
@@ -96,7 +97,7 @@ impl Writer {
         self.stamp.statement = None;
     }
 
-    /// A row change takes one number, and an event up to two in each change table.
+    /// A row change takes one number, and a marker row another.
     pub fn last_rsid(&self) -> i64 {
         self.stamp.rsid
     }
@@ -120,9 +121,8 @@ impl Writer {
         let rsid = stamp.rsid + 1;
         for source in &shape.sources {
             for output in outputs_of(outputs, source.source, stamp.commit) {
-                stamp.rsid = rsid;
-                let Some(route) = output.route(shape, source, stamp)? else {
-                    output.report_obstacle(stamp, arena)?;
+                stamp.rsid = stamp.rsid.max(rsid);
+                let Some(route) = output.route(shape, source, [old, new], stamp, arena)? else {
                     continue;
                 };
                 if formats.is_none() && route.uses_text {
@@ -159,8 +159,9 @@ impl Writer {
     /// Has the tables follow a shape, before a load.
     pub fn follow(&mut self, shape: &Shape) -> Result<()> {
         for source in &shape.sources {
-            outputs_of(&mut self.outputs, source.source, self.stamp.commit)
-                .try_for_each(|output| output.follow(source, None))?;
+            outputs_of(&mut self.outputs, source.source, self.stamp.commit).try_for_each(
+                |output| output.follow(source, Occasion::Ddl { time_zone: None }).map(drop),
+            )?;
         }
         Ok(())
     }

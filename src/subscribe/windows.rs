@@ -84,6 +84,19 @@ impl Window {
         Ok(waiting)
     }
 
+    fn complete_views(&self) -> Result<()> {
+        let handle = self.subscription.handle;
+        for (id, columns) in subscriptions::lacking_columns(handle)? {
+            for subscribed in
+                subscriptions::tables(handle)?.into_iter().filter(|subscribed| subscribed.id == id)
+            {
+                let table = self.tables.iter().find(|table| subscribed.table_id == Some(table.id));
+                table.map_or(Ok(()), |table| views::extend(table, subscribed, &columns))?;
+            }
+        }
+        Ok(())
+    }
+
     /// The markers of the next transaction that the subscriber has to accept.
     fn next_markers(&self) -> Result<Vec<Marker>> {
         let Subscription { handle, handles_markers, high, accepted_through, .. } =
@@ -166,6 +179,7 @@ pub fn extend(call: &Call) -> Result<()> {
         .hint("See cdc_monitor.loads, or wait with cdc_subscribe.wait_for_capture.")
         .notice();
     }
+    window.complete_views()?;
     // A transaction that has the tables locked would not otherwise hear of a new segment.
     xact::accept_invalidations();
     subscriptions::set_high(
@@ -187,19 +201,7 @@ pub fn purge(call: &Call) -> Result<()> {
         handle,
         window.cut_at(Range { after: low, through: high }, lower_bound)?.through.max(low),
     )?;
-
-    for (id, controls) in subscriptions::lacking_controls(handle)? {
-        let subscribed =
-            subscriptions::tables(handle)?.into_iter().find(|subscribed| subscribed.id == id);
-        let table = window
-            .tables
-            .iter()
-            .find(|table| subscribed.as_ref().is_some_and(|own| own.table_id == Some(table.id)));
-        if let Some((table, subscribed)) = table.zip(subscribed) {
-            views::extend(table, subscribed, &controls)?;
-        }
-    }
-    Ok(())
+    window.complete_views()
 }
 
 /// Lets the window pass the next transaction that has a `T` or an `X` row.

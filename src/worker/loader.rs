@@ -1,17 +1,19 @@
 //! Serves the load requests of a synchronous set, in a worker of its own: in the publisher's
-//! transaction it would run with the source's writers locked out.
+//! transaction it would run with the source's writers locked out. It also follows the columns that a
+//! DDL statement's own commit could not.
 
 use std::time::Duration;
 
 use super::Job;
+use crate::catalog::tables::ChangeTable;
 use crate::catalog::{self, loads, segments, tables};
 use crate::pg::lock::{self, Key, Mode};
 use crate::pg::process::{self, Worker};
 use crate::pg::xact::{self, Snapshot};
-use crate::pg::{Result, error, relation};
+use crate::pg::{Result, SqlState, error, relation, setting};
 use crate::store::load::{self, Cut, Members};
-use crate::store::positions;
 use crate::store::segments::{Growth, lock_briefly};
+use crate::store::{follow, positions};
 
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -33,6 +35,17 @@ pub fn revive(set: i32) -> Result<()> {
     Ok(())
 }
 
+/// The set's tables that need a loader.
+pub fn due(set: i32) -> Result<Vec<ChangeTable>> {
+    let pending = loads::pending(set)?;
+    let mut all = tables::in_set(set)?;
+    all.retain(|table| {
+        table.obstacle.is_some() && table.live_source().is_some()
+            || pending.iter().any(|request| request.table_id == table.id)
+    });
+    Ok(all)
+}
+
 pub(super) fn run(set: i32) -> Result<()> {
     xact::run(|| {
         key(set).lock_for_process();
@@ -40,26 +53,40 @@ pub(super) fn run(set: i32) -> Result<()> {
     })?;
     let mut failed = Vec::new();
     loop {
-        let pending =
-            xact::run(
-                || if catalog::is_installed() { loads::pending(set) } else { Ok(Vec::new()) },
-            )?;
-        let Some(table) =
-            pending.iter().map(|request| request.table_id).find(|table| !failed.contains(table))
-        else {
+        let due = xact::run(|| if catalog::is_installed() { due(set) } else { Ok(Vec::new()) })?;
+        let Some(table) = due.into_iter().find(|table| !failed.contains(&table.id)) else {
             return Ok(());
         };
-        match error::catch(|| xact::run(|| try_load(table))) {
-            Ok(None) => process::wait(PAUSE),
+        // Following locks the table's writers out, so it must not last as long as the load.
+        let served = error::catch(|| {
+            xact::run(|| follow(table.id))?;
+            xact::run(|| try_load(table.id))
+        });
+        xact::abort();
+        match served {
             Ok(Some(grown)) => super::housekeeper::tend(grown),
+            Ok(None) => process::wait(PAUSE),
+            Err(error) if error.state == SqlState::ERRCODE_LOCK_NOT_AVAILABLE => {
+                process::wait(PAUSE)
+            }
             Err(error) => {
-                xact::abort();
-                xact::run(|| loads::set_error(table, Some(&error.with_remedy())))?;
-                failed.push(table);
+                xact::run(|| loads::set_error(table.id, Some(&error.with_remedy())))?;
+                failed.push(table.id);
                 error.warn();
             }
         }
     }
+}
+
+fn follow(table: i32) -> Result<()> {
+    let Some(source) = tables::find(table)?.and_then(|table| table.live_source()) else {
+        return Ok(());
+    };
+    // The application's commits queue behind these waits.
+    setting::with(&[(c"lock_timeout", "20ms")], || {
+        lock::relation(source, Mode::AccessShare);
+        tables::find(table)?.map_or(Ok(()), follow::catch_up)
+    })
 }
 
 /// `None` if the table or its source is busy.
@@ -68,6 +95,9 @@ fn try_load(table: i32) -> Result<Option<Vec<Growth>>> {
     let Some(source) = table.live_source() else {
         return loads::cancel(table.id).map(|()| Some(Vec::new()));
     };
+    if !loads::pending(table.set_id)?.iter().any(|request| request.table_id == table.id) {
+        return Ok(Some(Vec::new()));
+    }
     process::report_activity(&format!("loading {}", relation::display(table.relation)));
     let Some(members) = Members::try_lock(source)? else { return Ok(None) };
 

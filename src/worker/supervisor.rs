@@ -3,7 +3,7 @@
 use super::Job;
 use super::shared::{self, Finding};
 use crate::catalog::sets::{self, ChangeSet};
-use crate::catalog::{self, loads, tables};
+use crate::catalog::{self, tables};
 use crate::pg::process::{self, Worker};
 use crate::pg::spi::Sees;
 use crate::pg::{Error, Result, SqlState, setting, slot, wal, xact};
@@ -16,7 +16,7 @@ pub fn run() -> Result<()> {
         let all = if is_installed { sets::all()? } else { Vec::new() };
         remove_leftovers(&all);
         for set in &all {
-            if set.is_synchronous && !loads::pending(set.id)?.is_empty() {
+            if set.is_synchronous && !super::loader::due(set.id)?.is_empty() {
                 super::loader::revive(set.id)?;
             }
             if let Some(slot_id) = set.slot_id

@@ -105,7 +105,7 @@ fn write(spool: &mut Spool) -> Result<()> {
     let mut sets: Vec<_> = targets.iter().map(|target| target.table.set_id).collect();
     sets.sort_unstable();
     sets.dedup();
-    let rsids = spool.count() + 2 * (targets.len() * spool.events().count()) as u64;
+    let rsids = spool.count() + 2 * (targets.len() * (1 + spool.events().count())) as u64;
     let (position, last_rsid) = positions::claim(&sets, rsids)?;
     let mut player = PLAYER.take().unwrap_or_default();
     let grown = writer::write(&targets, last_rsid, |writer| {

@@ -54,6 +54,8 @@ pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
     let (began, target) = (Instant::now(), wal::end());
     if !set.is_synchronous {
         wal::flush(target);
+    } else if !loader::due(set.id)?.is_empty() {
+        loader::revive(set.id)?;
     }
     while !has_reached(set, target)? {
         if began.elapsed() >= timeout {

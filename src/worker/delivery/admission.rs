@@ -38,6 +38,10 @@ pub fn admit(
         if !transaction.is_seen_by(&snapshot) {
             return (count, None);
         }
+        // Following may fail, and that must not undo what came before.
+        if count > 0 && transaction.changes.events().any(|event| event.reshapes) {
+            return (count, None);
+        }
         if let Some(error) = stopping_ddl(set, targets, transaction) {
             return (count, Some(Halt::Ddl(error, commit.position)));
         }

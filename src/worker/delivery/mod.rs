@@ -98,8 +98,9 @@ impl Delivery {
             self.commit(Self::try_load)?;
         }
         self.confirm();
-        if !self.reader.committed().is_empty() || is_through && self.is_load_due {
-            return Ok(Outcome::Held);
+        let left = self.reader.committed().len();
+        if left > 0 || is_through && self.is_load_due {
+            return Ok(if (1..waiting).contains(&left) { Outcome::Behind } else { Outcome::Held });
         }
         if (is_through || waiting > 0) && std::mem::take(&mut self.has_old_problem) {
             self.decoder.leave();

@@ -20,6 +20,8 @@ in_both_modes!(
     s4_a_renamed_table_or_schema_is_still_captured,
     s4_a_swap_by_two_renames_is_marked_and_reported,
     s4_a_recreated_table_is_captured_after_a_refresh,
+    s4_a_refresh_finds_the_table_that_a_migration_has_swapped_in,
+    s4_a_source_dropped_as_it_is_published_leaves_no_load_waiting,
     each_ddl_is_in_the_history_with_its_own_text,
 );
 
@@ -284,4 +286,26 @@ fn each_ddl_is_in_the_history_with_its_own_text(mode: Mode) {
         db.rows("SELECT cdc_publish.get_ddloper(ddloper$), ddldesc$ FROM t_ct WHERE operation$ = 'DD' ORDER BY rsid$"),
         expected
     );
+}
+
+fn s4_a_refresh_finds_the_table_that_a_migration_has_swapped_in(mode: Mode) {
+    let (_cluster, mut db) = start(&format!("{TABLE_T}; INSERT INTO t VALUES (1, 'a')"));
+    mode.capture_t_with(&mut db, "'id, v', on_content_change => 'refresh'");
+    db.run("ALTER TABLE t RENAME v TO w; CREATE TABLE rebuilt AS SELECT w, 2 AS id FROM t");
+    db.run("ALTER TABLE t ALTER id TYPE bigint USING 0; ALTER TABLE t RENAME TO retired; ALTER TABLE rebuilt RENAME TO t");
+    assert_eq!(markers(&mut db), 1, "the automatic refresh does not hide the swap");
+    db.run("DROP TABLE retired");
+    db.wait_for_capture(SET);
+    db.run("SELECT cdc_publish.refresh_change_table('public', 't_ct')");
+    assert_eq!(captured(&mut db, "t_ct", "id, v").last().unwrap(), "I|2|a");
+}
+
+fn s4_a_source_dropped_as_it_is_published_leaves_no_load_waiting(mode: Mode) {
+    let (_cluster, mut db) = start(TABLE_T);
+    db.run("BEGIN");
+    mode.capture_t_with(&mut db, "initial_load => 'Y'");
+    db.run(&format!("DROP TABLE t; {TABLE_T}; INSERT INTO t VALUES (1); COMMIT"));
+    db.wait_for_capture(SET);
+    db.run("SELECT cdc_publish.refresh_change_table('public', 't_ct')");
+    assert_eq!(captured(&mut db, "t_ct", "id").last().unwrap(), "I|1");
 }

@@ -1,10 +1,20 @@
 //! What a change of type does to values.
 
+use crate::pg::Oid;
 use crate::pg::types::{self, Type};
 
 const MODIFIER_BASE: i32 = 4;
 const STRING: u8 = b'S';
 const DATE_OR_TIME: u8 = b'D';
+
+/// Pairs of types in which every value of the first is one of the second.
+const EXACT: [(Oid, Oid); 5] = [
+    (types::FLOAT4OID, types::FLOAT8OID),
+    (types::INT2OID, types::FLOAT4OID),
+    (types::INT2OID, types::FLOAT8OID),
+    (types::INT4OID, types::FLOAT8OID),
+    (types::DATEOID, types::TIMESTAMPOID),
+];
 
 /// How many digits an exact number can have before and after the point.
 #[derive(Clone, Copy)]
@@ -38,10 +48,13 @@ fn is_string(of: Type) -> bool {
 
 /// Whether `wide`, of the same family as `narrow`, allows at least its length or precision.
 fn is_no_shorter(wide: Type, narrow: Type) -> bool {
-    let counts_up = is_string(wide)
-        || [types::BPCHAROID, types::VARBITOID].contains(&wide.oid)
-        || wide.category() == DATE_OR_TIME;
-    wide.modifier < 0 || counts_up && (0..=wide.modifier).contains(&narrow.modifier)
+    const MOST_TIME_PRECISION: i32 = 6;
+    let is_time = wide.category() == DATE_OR_TIME;
+    let counts_up =
+        is_time || is_string(wide) || [types::BPCHAROID, types::VARBITOID].contains(&wide.oid);
+    wide.modifier < 0
+        || is_time && wide.modifier >= MOST_TIME_PRECISION
+        || counts_up && (0..=wide.modifier).contains(&narrow.modifier)
 }
 
 /// Whether a column of type `wide` can have every value of type `narrow`, whole.
@@ -58,6 +71,7 @@ pub fn holds(wide: Type, narrow: Type) -> bool {
         _ if wide.oid == narrow.oid || is_string(wide) && is_string(narrow) => {
             is_no_shorter(wide, narrow)
         }
+        _ if EXACT.contains(&(narrow.oid, wide.oid)) => true,
         // Anything has a text form.
         _ => is_string(wide) && wide.modifier < 0,
     }
@@ -70,25 +84,30 @@ pub fn is_outgrown(current: Type, new: Type) -> bool {
 
 /// Whether the server's own conversion leaves each value equal to what it was, or else fails.
 pub fn keeps_values(from: Type, to: Type) -> bool {
-    const EXACT: [(crate::pg::Oid, crate::pg::Oid); 5] = [
-        (types::FLOAT4OID, types::FLOAT8OID),
-        (types::INT2OID, types::FLOAT4OID),
-        (types::INT2OID, types::FLOAT8OID),
-        (types::INT4OID, types::FLOAT8OID),
-        (types::DATEOID, types::TIMESTAMPOID),
-    ];
+    // The text of other types depends on the session's settings.
+    let has_one_text = || {
+        b"BES".contains(&from.category())
+            || digits(from).is_some()
+            || [types::UUIDOID, types::JSONOID, types::JSONBOID].contains(&from.oid)
+    };
     match (digits(from), digits(to)) {
+        _ if from == to => true,
+        _ if !from.exists() || !to.exists() => false,
         (Some(from), Some(to)) => to.fraction >= from.fraction,
-        _ => holds(to, from) || EXACT.contains(&(from.oid, to.oid)),
+        _ => holds(to, from) && (!is_string(to) || has_one_text()),
     }
 }
 
+/// Whether converting between the two depends on the time zone.
+pub fn needs_time_zone(from: Type, to: Type) -> bool {
+    let is_zoned = |one: Type| [types::TIMESTAMPTZOID, types::TIMETZOID].contains(&one.oid);
+    from.oid != to.oid && (is_zoned(from) || is_zoned(to)) && from.category() == to.category()
+}
+
 /// The types to try, best first, for a column of type `current` whose source now has type `new`.
+/// Text, which always does, is not among them.
 pub fn candidates(current: Type, new: Type) -> Vec<Type> {
-    let widest = match digits(current) {
-        Some(_) => Some(Type::plain(types::NUMERICOID)),
-        None => (current.category() == STRING).then_some(Type::plain(types::TEXTOID)),
-    };
+    let widest = digits(current).map(|_| Type::plain(types::NUMERICOID));
     // With a modifier that does not hold the old values, they could be rounded or cut.
     let exact = Some(new).filter(|new| new.oid != current.oid || holds(*new, current));
     let mut all: Vec<_> = exact.into_iter().chain([Type::plain(new.oid)]).chain(widest).collect();
