@@ -7,6 +7,7 @@
 # make stage       install under target/stage, where the throw-away clusters look
 #
 # PROFILE=dev builds faster, without optimisation.
+# OTHER_PG_CONFIG names another major version, which `make test` then also captures from.
 
 PG_CONFIG ?= pg_config
 PROFILE ?= release
@@ -47,7 +48,7 @@ demo: deps stage
 	@$(call client,run) --quiet --bin demo
 
 test: deps stage
-	$(call client,test) --test suite -- $(TEST)
+	$(call client,test) --test suite -- $(TEST) $(if $(OTHER_PG_CONFIG),--include-ignored)
 
 test-long: deps stage
 	PG_CDC_TEST_LONG=1 $(call client,test) --test suite -- property

@@ -6,7 +6,14 @@
 CREATE TABLE cdc_internal.change_source (
     name text COLLATE "C" PRIMARY KEY,
     description text,
-    is_synchronous boolean NOT NULL,
+    kind text NOT NULL,
+    publisher regrole,
+    link text,
+    standby text,
+    label text,
+    first_scn bigint,
+    is_claimed boolean NOT NULL DEFAULT false,
+    is_enabled boolean NOT NULL DEFAULT true,
     created timestamptz NOT NULL DEFAULT now()
 );
 
@@ -18,6 +25,11 @@ CREATE TABLE cdc_internal.change_set (
     publisher regrole,
     is_synchronous boolean NOT NULL,
     is_enabled boolean NOT NULL,
+    is_remote boolean NOT NULL DEFAULT false,
+    is_source_enabled boolean NOT NULL DEFAULT true,
+    publication text,
+    remote_slot text,
+    first_scn bigint,
     has_ended boolean NOT NULL DEFAULT false,
     stop_on_ddl boolean NOT NULL DEFAULT false,
     ddl_passed pg_lsn NOT NULL DEFAULT '0/0',
@@ -59,6 +71,7 @@ CREATE TABLE cdc_internal.change_table (
     set_id integer NOT NULL REFERENCES cdc_internal.change_set,
     relation regclass NOT NULL UNIQUE,
     source regclass,
+    remote_source oid,
     source_schema text COLLATE "C" NOT NULL,
     source_name text COLLATE "C" NOT NULL,
     is_source_dropped boolean NOT NULL DEFAULT false,
@@ -73,7 +86,6 @@ CREATE TABLE cdc_internal.change_table (
     start_position pg_lsn NOT NULL,
     created_by bigint NOT NULL,
     created timestamptz NOT NULL DEFAULT now(),
-    purged_through bigint NOT NULL DEFAULT 0,
     rewrites integer NOT NULL DEFAULT 0
 );
 CREATE INDEX ON cdc_internal.change_table (set_id);
@@ -96,6 +108,12 @@ CREATE TABLE cdc_internal.segment (
     after bigint NOT NULL,
     through bigint,
     PRIMARY KEY (table_id, number)
+);
+
+-- Not in change_table, whose rows the application's DDL updates: neither may wait for the other.
+CREATE TABLE cdc_internal.purged (
+    table_id integer PRIMARY KEY,
+    through bigint NOT NULL
 );
 
 CREATE TABLE cdc_internal.marker (
@@ -186,8 +204,53 @@ CREATE TABLE cdc_internal.subscribed_table (
 );
 CREATE INDEX ON cdc_internal.subscribed_table (table_id);
 
-INSERT INTO cdc_internal.change_source (name, description, is_synchronous)
-VALUES ('hotlog_source', 'HOTLOG CHANGE SOURCE', false), ('sync_source', 'SYNCHRONOUS CHANGE SOURCE', true);
+-- As a staging database.
+
+CREATE TABLE cdc_internal.remote_table (
+    set_id integer,
+    oid oid,
+    state json NOT NULL,
+    PRIMARY KEY (set_id, oid)
+);
+
+CREATE TABLE cdc_internal.leftover (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    source_name text NOT NULL,
+    publisher regrole NOT NULL,
+    link text NOT NULL,
+    standby text,
+    label text NOT NULL,
+    publication text NOT NULL,
+    slot text NOT NULL,
+    tables text NOT NULL,
+    created_by bigint NOT NULL,
+    error text
+);
+
+-- As another database's source.
+
+CREATE TABLE cdc_internal.reservation (
+    first_scn bigint PRIMARY KEY,
+    name text COLLATE "C" NOT NULL,
+    has_slot boolean NOT NULL DEFAULT false,
+    claimed_by text,
+    created timestamptz NOT NULL DEFAULT now(),
+    expires timestamptz NOT NULL
+);
+
+CREATE TABLE cdc_internal.served_table (
+    source regclass,
+    publication text COLLATE "C",
+    needs_notes boolean NOT NULL,
+    PRIMARY KEY (source, publication)
+);
+
+CREATE TABLE cdc_internal.secret (token uuid PRIMARY KEY);
+
+INSERT INTO cdc_internal.secret VALUES (gen_random_uuid());
+
+INSERT INTO cdc_internal.change_source (name, description, kind)
+VALUES ('hotlog_source', 'HOTLOG CHANGE SOURCE', 'HOTLOG'), ('sync_source', 'SYNCHRONOUS CHANGE SOURCE', 'SYNCHRONOUS');
 
 INSERT INTO cdc_internal.change_set (name, source_name, description, is_synchronous, is_enabled)
 VALUES ('sync_set', 'sync_source', 'SYNCHRONOUS CHANGE SET', true, true);

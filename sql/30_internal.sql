@@ -15,6 +15,18 @@ CREATE FUNCTION cdc_internal.capture_truncations() RETURNS boolean
 CREATE FUNCTION cdc_internal.on_ddl() RETURNS event_trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_on_ddl';
 
+-- What a staging database calls on its source.
+CREATE FUNCTION cdc_internal.claim_reservation(first_scn bigint, claimant text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_claim_reservation';
+CREATE FUNCTION cdc_internal.serve(source oid, publication text, needs_notes boolean) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_serve';
+CREATE FUNCTION cdc_internal.message_token() RETURNS text
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_message_token';
+
+CREATE FUNCTION cdc_internal.worker_pid(set_id integer, slot_id bigint) RETURNS integer
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_worker_pid';
+CREATE FUNCTION cdc_internal.source_position(set_id integer, slot_id bigint) RETURNS pg_lsn
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_source_position';
 CREATE FUNCTION cdc_internal.oracle_name(name text) RETURNS text
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_oracle_name';
 CREATE FUNCTION cdc_internal.delivered_position(set_id integer, slot_id bigint) RETURNS pg_lsn
@@ -27,6 +39,7 @@ CREATE FUNCTION cdc_internal.rows_loaded(change_table regclass) RETURNS bigint
 
 CREATE VIEW cdc_internal.table_info WITH (security_barrier) AS
 SELECT t.*, s.name AS set_name, s.is_synchronous, s.cscn_offset,
+       (SELECT label FROM cdc_internal.change_source WHERE name = s.source_name) AS source_label,
        n.nspname::text AS schema, c.relname::text AS name, c.relowner::regrole AS owner,
        pg_has_role(c.relowner, 'USAGE') AS is_own,
        has_table_privilege(c.oid, 'SELECT') OR pg_has_role(c.relowner, 'USAGE') AS is_readable
@@ -45,12 +58,12 @@ SELECT s.*, r.rolname::text AS publisher_name, g.bookmark, g.last_cscn, g.last_r
             WHEN s.has_ended THEN 'ended'
             WHEN p.has_stopped THEN 'stopped'
             WHEN s.slot_id IS NULL THEN 'empty'
-            WHEN g.slot_id = s.slot_id AND NOT s.is_enabled THEN 'disabled'
+            WHEN g.slot_id = s.slot_id AND NOT (s.is_enabled AND s.is_source_enabled) THEN 'disabled'
             WHEN NOT p.has_stopped THEN 'retrying'
             WHEN g.slot_id = s.slot_id AND delivered IS NOT NULL THEN 'capturing'
             ELSE 'starting' END AS state,
        CASE WHEN g.slot_id = s.slot_id THEN greatest(delivered, g.bookmark) END AS delivered_lsn,
-       'pg_cdc_' || d.oid || '_' || s.id || '_' || s.slot_id AS slot_name
+       CASE WHEN s.is_remote THEN s.remote_slot ELSE 'pg_cdc_' || d.oid || '_' || s.id || '_' || s.slot_id END AS slot_name
 FROM cdc_internal.change_set s
      JOIN cdc_internal.progress g ON g.set_id = s.id
      LEFT JOIN cdc_internal.problem p ON p.set_id = s.id
@@ -59,6 +72,15 @@ FROM cdc_internal.change_set s
      cdc_internal.delivered_position(s.id, s.slot_id) AS delivered
 WHERE s.publisher IS NULL OR pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE')
    OR s.id IN (SELECT set_id FROM cdc_internal.table_info);
+
+CREATE VIEW cdc_internal.source_info WITH (security_barrier) AS
+SELECT s.name, s.description, s.kind, s.label, s.first_scn, s.is_enabled, s.created, r.rolname::text AS publisher_name
+FROM cdc_internal.change_source s LEFT JOIN pg_roles r ON r.oid = s.publisher
+WHERE s.publisher IS NULL OR pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE');
+
+-- A foreign server's name is shown like any other, and a connection string as it is.
+CREATE FUNCTION cdc_internal.database_name(label text) RETURNS text STABLE
+    RETURN CASE WHEN label ~ '[="]' THEN label ELSE cdc_internal.oracle_name(coalesce(lower(label), current_database())) END;
 
 CREATE VIEW cdc_internal.subscription_info WITH (security_barrier) AS
 SELECT b.*, s.name AS set_name, r.rolname::text AS subscriber_name, r.rolname = current_user AS is_own

@@ -1,20 +1,53 @@
 -- Names and order are Oracle's; parameters of our own come last. PostgreSQL allows no required
 -- parameter after one with a default, so some are checked at run time.
 
+CREATE FUNCTION cdc_publish.create_hotlog_change_source(
+    change_source_name text,
+    description text DEFAULT NULL,
+    source_database text DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_create_hotlog_change_source';
+COMMENT ON FUNCTION cdc_publish.create_hotlog_change_source IS
+    'creates a change source, disabled, that reads another server';
+
+CREATE FUNCTION cdc_publish.create_autolog_change_source(
+    change_source_name text,
+    description text DEFAULT NULL,
+    source_database text DEFAULT NULL,
+    first_scn numeric DEFAULT NULL,
+    online_log text DEFAULT 'N',
+    standby_database text DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_create_autolog_change_source';
+COMMENT ON FUNCTION cdc_publish.create_autolog_change_source IS
+    'creates a change source that reads another server or its standby';
+
 CREATE FUNCTION cdc_publish.alter_hotlog_change_source(
     change_source_name text,
     description text DEFAULT NULL,
     remove_description text DEFAULT 'N',
     enable_source text DEFAULT NULL
 ) RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_or_drop_change_source';
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_hotlog_change_source';
 COMMENT ON FUNCTION cdc_publish.alter_hotlog_change_source IS
-    'refuses to alter a predefined change source';
+    'changes, enables or disables a Distributed HotLog change source';
 
-CREATE FUNCTION cdc_publish.drop_change_source(change_source_name text) RETURNS void
-    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_or_drop_change_source';
+CREATE FUNCTION cdc_publish.alter_autolog_change_source(
+    change_source_name text,
+    description text DEFAULT NULL,
+    remove_description text DEFAULT 'N',
+    first_scn numeric DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_autolog_change_source';
+COMMENT ON FUNCTION cdc_publish.alter_autolog_change_source IS
+    'changes an AutoLog change source';
+
+CREATE FUNCTION cdc_publish.drop_change_source(
+    change_source_name text
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_drop_change_source';
 COMMENT ON FUNCTION cdc_publish.drop_change_source IS
-    'refuses to drop a predefined change source';
+    'drops a change source that has no change sets';
 
 CREATE FUNCTION cdc_publish.create_change_set(
     change_set_name text,

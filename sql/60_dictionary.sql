@@ -12,15 +12,15 @@ SELECT cdc_internal.oracle_name(name) AS source_name,
        NULL::text AS logfile_pattern,
        description AS source_description,
        created,
-       CASE WHEN is_synchronous THEN 'SYNCHRONOUS' ELSE 'HOTLOG' END AS source_type,
-       cdc_internal.oracle_name(current_database()) AS source_database,
-       0::bigint AS first_scn,
-       'SYSTEM'::text AS publisher,
-       CASE WHEN is_synchronous THEN 'NONE' END AS capture_name,
+       kind AS source_type,
+       cdc_internal.database_name(label) AS source_database,
+       CASE WHEN label IS NULL THEN 0 ELSE first_scn END AS first_scn,
+       coalesce(cdc_internal.oracle_name(publisher_name), 'SYSTEM') AS publisher,
+       CASE WHEN kind = 'SYNCHRONOUS' THEN 'NONE' END AS capture_name,
        'NONE'::text AS capture_queue_name,
        'NONE'::text AS capture_queue_table_name,
-       'Y'::text AS source_enabled
-FROM cdc_internal.change_source;
+       CASE WHEN is_enabled THEN 'Y' ELSE 'N' END AS source_enabled
+FROM cdc_internal.source_info;
 COMMENT ON VIEW cdc_dictionary.all_change_sources IS 'the change sources';
 
 CREATE VIEW cdc_dictionary.all_change_sets WITH (security_barrier) AS
@@ -38,7 +38,8 @@ SELECT cdc_internal.oracle_name(name) AS set_name,
        NULL::text AS rollback_segment_name,
        NULL::text AS advancing,
        NULL::text AS purging,
-       (SELECT coalesce(max(purged_through), 0) FROM cdc_internal.change_table WHERE set_id = s.id) AS lowest_scn,
+       (SELECT coalesce(max(p.through), 0)
+        FROM cdc_internal.purged p JOIN cdc_internal.change_table t ON t.id = p.table_id WHERE t.set_id = s.id) AS lowest_scn,
        NULL::text AS tablespace,
        CASE WHEN is_enabled THEN 'Y' ELSE 'N' END AS capture_enabled,
        CASE WHEN stop_on_ddl THEN 'Y' ELSE 'N' END AS stop_on_ddl,
@@ -61,29 +62,30 @@ SELECT cdc_internal.oracle_name(schema) AS change_table_schema,
        cdc_internal.oracle_name(source_schema) AS source_schema_name,
        cdc_internal.oracle_name(source_name) AS source_table_name,
        created,
-       (start_position - '0/0')::bigint + cscn_offset AS created_scn,
+       (nullif(start_position, '7FFFFFFF/FFFFFFFF') - '0/0')::bigint + cscn_offset AS created_scn,
        CASE WHEN keeps_old AND keeps_new THEN 'B' WHEN keeps_old THEN 'O' ELSE 'N' END AS captured_values,
        id AS pub_id
 FROM cdc_internal.table_info;
 COMMENT ON VIEW cdc_dictionary.all_change_tables IS 'the change tables that the caller owns or may read';
 
 CREATE VIEW cdc_dictionary.all_change_propagations WITH (security_barrier) AS
-SELECT NULL::text AS propagation_source_name,
-       NULL::text AS propagation_name,
-       NULL::text AS staging_database,
-       NULL::text AS destination_queue_publisher,
-       NULL::text AS destination_queue
-WHERE false;
-COMMENT ON VIEW cdc_dictionary.all_change_propagations IS 'the propagations of distributed change sources; a local source has none';
+SELECT cdc_internal.oracle_name(c.name) AS propagation_source_name,
+       cdc_internal.oracle_name('cdc$p_' || c.name) AS propagation_name,
+       cdc_internal.oracle_name(current_database()) AS staging_database,
+       cdc_internal.oracle_name(c.publisher_name) AS destination_queue_publisher,
+       cdc_internal.oracle_name('cdc$q_' || c.name) AS destination_queue
+FROM cdc_internal.source_info c WHERE c.kind = 'DISTRIBUTED HOTLOG';
+COMMENT ON VIEW cdc_dictionary.all_change_propagations IS 'the Distributed HotLog change sources, as propagations';
 
 CREATE VIEW cdc_dictionary.all_change_propagation_sets WITH (security_barrier) AS
-SELECT NULL::text AS propagation_source_name,
-       NULL::text AS propagation_name,
-       NULL::text AS staging_database,
-       NULL::text AS change_set_publisher,
-       NULL::text AS change_set_name
-WHERE false;
-COMMENT ON VIEW cdc_dictionary.all_change_propagation_sets IS 'the change sets that propagations feed; a local source has none';
+SELECT cdc_internal.oracle_name(c.name) AS propagation_source_name,
+       cdc_internal.oracle_name('cdc$p_' || c.name) AS propagation_name,
+       cdc_internal.oracle_name(current_database()) AS staging_database,
+       cdc_internal.oracle_name(s.publisher_name) AS change_set_publisher,
+       cdc_internal.oracle_name(s.name) AS change_set_name
+FROM cdc_internal.source_info c JOIN cdc_internal.set_info s ON s.source_name = c.name
+WHERE c.kind = 'DISTRIBUTED HOTLOG';
+COMMENT ON VIEW cdc_dictionary.all_change_propagation_sets IS 'the change sets that each propagation feeds';
 
 CREATE VIEW cdc_dictionary.change_sources WITH (security_barrier) AS
 SELECT * FROM cdc_dictionary.all_change_sources;
@@ -277,7 +279,7 @@ SELECT cdc_internal.oracle_name(process.prefix || t.set_name) AS streams_name,
        NULL::text AS dml_condition,
        NULL::text AS subsetting_operation,
        'YES'::text AS include_tagged_lcr,
-       cdc_internal.oracle_name(current_database()) AS source_database,
+       cdc_internal.database_name(t.source_label) AS source_database,
        cdc_internal.oracle_name(t.source_name || (4 * t.id + process.number + rule.number)) AS rule_name,
        cdc_internal.oracle_name(pg_get_userbyid(t.owner)) AS rule_owner,
        NULL::text AS rule_condition

@@ -4,9 +4,9 @@ SELECT s.name AS set_name,
        s.publisher_name AS publisher,
        s.retention,
        s.slot_name,
-       slot.active_pid AS worker_pid,
+       cdc_internal.worker_pid(s.id, s.slot_id) AS worker_pid,
        s.delivered_lsn,
-       (greatest(wal.head, s.delivered_lsn) - s.delivered_lsn)::bigint AS lag_bytes,
+       (CASE WHEN wal.head < s.delivered_lsn THEN 0 ELSE wal.head - s.delivered_lsn END)::bigint AS lag_bytes,
        (wal.head - slot.restart_lsn)::bigint AS wal_held_bytes,
        nullif(s.last_cscn, 0) AS last_cscn,
        s.last_commit_time,
@@ -18,8 +18,10 @@ SELECT s.name AS set_name,
        s.error_time,
        s.remedy
 FROM cdc_internal.set_info s
-     LEFT JOIN pg_replication_slots slot ON slot.slot_name = s.slot_name,
-     (SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() ELSE pg_current_wal_lsn() END) AS wal (head);
+     LEFT JOIN pg_replication_slots slot ON slot.slot_name = s.slot_name AND NOT s.is_remote,
+     LATERAL (SELECT CASE WHEN s.is_remote THEN cdc_internal.source_position(s.id, s.slot_id)
+                          WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
+                          ELSE pg_current_wal_lsn() END) AS wal (head);
 COMMENT ON VIEW cdc_monitor.change_sets IS 'each change set''s state and lag, and what is wrong with it';
 
 CREATE VIEW cdc_monitor.change_tables WITH (security_barrier) AS
@@ -68,6 +70,24 @@ FROM (SELECT table_id, cscn, rows, finished, bool_or(is_initial) AS is_initial, 
      JOIN cdc_internal.table_info t ON t.id = l.table_id
      LEFT JOIN LATERAL cdc_internal.rows_loaded(t.relation) AS running ON l.cscn IS NULL;
 COMMENT ON VIEW cdc_monitor.loads IS 'initial loads and refreshes; the loaded rows are those with a load''s cscn';
+
+CREATE VIEW cdc_monitor.leftovers WITH (security_barrier) AS
+SELECT l.label AS source_database, l.slot AS slot_name, l.publication, l.error
+FROM cdc_internal.leftover l LEFT JOIN pg_roles r ON r.oid = l.publisher
+WHERE pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE');
+COMMENT ON VIEW cdc_monitor.leftovers IS 'what dropped sets still have at sources that could not be reached';
+
+CREATE VIEW cdc_monitor.reservations WITH (security_barrier) AS
+SELECT r.first_scn,
+       CASE WHEN r.claimed_by IS NOT NULL THEN 'claimed' WHEN r.expires <= now() THEN 'expired'
+            WHEN slot.confirmed_flush_lsn IS NOT NULL THEN 'reserved' WHEN r.has_slot THEN 'lost' ELSE 'starting' END AS state,
+       r.name AS slot_name,
+       ARRAY(SELECT source FROM cdc_internal.served_table WHERE publication = r.name) AS tables,
+       (CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_lsn() END - slot.restart_lsn)::bigint AS wal_held_bytes,
+       r.created,
+       CASE WHEN r.claimed_by IS NULL THEN r.expires END AS expires
+FROM cdc_internal.reservation r LEFT JOIN pg_replication_slots slot ON slot.slot_name = r.name;
+COMMENT ON VIEW cdc_monitor.reservations IS 'the positions that cdc_capture_adm.build has reserved for other servers';
 
 CREATE VIEW cdc_monitor.markers WITH (security_barrier) AS
 SELECT t.set_name, t.relation AS change_table, m.cscn, m.rsid, m.operation, m.cause

@@ -6,6 +6,8 @@ use crate::pg::{Lsn, Oid, Result, relation, role};
 use crate::worker::shared;
 
 export! {
+    cdc_source_position = source_position,
+    cdc_worker_pid = worker_pid,
     cdc_rows_loaded = rows_loaded,
     cdc_oracle_name = oracle_name,
     cdc_delivered_position = delivered_position,
@@ -25,10 +27,23 @@ fn oracle_name(call: &Call) -> Result<Option<String>> {
     }))
 }
 
+fn seat(call: &Call) -> Result<Option<&'static shared::Seat>> {
+    let (set, slot_id) = (call.get("set_id")?, call.get("slot_id")?);
+    Ok(set.and_then(|set| shared::find_seat(set, slot_id)))
+}
+
+fn worker_pid(call: &Call) -> Result<Option<i32>> {
+    Ok(seat(call)?.map(shared::Seat::pid))
+}
+
 /// How far a set's worker has got, which between bookmarks is ahead of the catalog.
 fn delivered_position(call: &Call) -> Result<Option<Lsn>> {
-    let (set, slot_id) = (call.get("set_id")?, call.get("slot_id")?);
-    Ok(set.and_then(|set| shared::find_seat(set, slot_id)).map(shared::Seat::delivered))
+    Ok(seat(call)?.map(shared::Seat::delivered))
+}
+
+/// The end of a remote source's log, when its worker last looked.
+fn source_position(call: &Call) -> Result<Option<Lsn>> {
+    Ok(seat(call)?.map(shared::Seat::head).filter(|head| *head > Lsn::default()))
 }
 
 /// The server shows another process's progress only to those who may watch it.

@@ -7,6 +7,7 @@ mod dictionary;
 mod pg;
 mod publish;
 mod reader;
+mod remote;
 mod settings;
 mod store;
 mod subscribe;

@@ -10,6 +10,7 @@ use crate::pg::{self, Result};
 static SEGMENT_SIZE: GucSetting<i32> = GucSetting::<i32>::new(128 * 1024);
 static PURGE_INTERVAL: GucSetting<i32> = GucSetting::<i32>::new(3600);
 static LOCK_TIMEOUT: GucSetting<i32> = GucSetting::<i32>::new(5000);
+static RESERVATION_TIMEOUT: GucSetting<i32> = GucSetting::<i32>::new(24 * 3600);
 static CONTEXT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 
 pub fn define() {
@@ -43,6 +44,16 @@ pub fn define() {
         GucContext::Userset,
         GucFlags::UNIT_MS,
     );
+    GucRegistry::define_int_guc(
+        c"pg_cdc.reservation_timeout",
+        c"Time after which a position that cdc_capture_adm.build has reserved expires unclaimed.",
+        c"A reservation holds WAL.",
+        &RESERVATION_TIMEOUT,
+        1,
+        i32::MAX,
+        GucContext::Suset,
+        GucFlags::UNIT_S,
+    );
     GucRegistry::define_string_guc(
         c"pg_cdc.context",
         c"Text recorded with this session's changes, in the column context$.",
@@ -61,6 +72,10 @@ pub fn segment_size() -> u64 {
 
 pub fn purge_interval() -> Duration {
     Duration::from_secs(PURGE_INTERVAL.get() as u64)
+}
+
+pub fn reservation_timeout() -> Duration {
+    Duration::from_secs(RESERVATION_TIMEOUT.get() as u64)
 }
 
 pub fn context() -> Option<String> {

@@ -1,16 +1,18 @@
-//! Throw-away clusters, reachable only through a Unix socket in their own directory.
+//! Throw-away clusters, reachable through a Unix socket in their own directory.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io::Write;
+use std::net::TcpListener;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU16, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
 use nix::sys::signal::Signal;
 
-use crate::installation::INSTALLATION;
+use crate::installation::{INSTALLATION, Installation, OTHER_VERSION};
 use crate::process::{self, run};
 use crate::{Session, literal, wait_for, wait_until};
 
@@ -33,6 +35,7 @@ const BASE_SETTINGS: [(&str, &str); 5] = [
 /// The settings of a cluster that has yet to start. Of two with one name, the later wins.
 #[must_use]
 pub struct ClusterBuilder {
+    installation: &'static Installation,
     settings: Vec<(String, String)>,
 }
 
@@ -44,8 +47,8 @@ impl ClusterBuilder {
 
     /// Starts the cluster, with no extension created.
     pub fn start_empty(self) -> Cluster {
-        let cluster = Cluster::allocate();
-        INSTALLATION.create_data_directory(&cluster.data_directory());
+        let cluster = Cluster::allocate(self.installation);
+        self.installation.create_data_directory(&cluster.data_directory());
         for (name, value) in BASE_SETTINGS {
             cluster.configure(name, value);
         }
@@ -66,7 +69,9 @@ impl ClusterBuilder {
 
 /// Dropping a cluster removes it, and fails the test if a backend crashed unprovoked.
 pub struct Cluster {
+    installation: &'static Installation,
     directory: PathBuf,
+    port: AtomicU16,
     state: Mutex<State>,
 }
 
@@ -97,29 +102,68 @@ impl Cluster {
 
     /// Begins with none of the settings that log-based capture needs.
     pub fn stock() -> ClusterBuilder {
-        ClusterBuilder { settings: Vec::new() }
+        ClusterBuilder { installation: &INSTALLATION, settings: Vec::new() }
+    }
+
+    /// The same, in the version of `OTHER_PG_CONFIG`.
+    pub fn of_other_version() -> ClusterBuilder {
+        ClusterBuilder { installation: &OTHER_VERSION, settings: Vec::new() }
     }
 
     /// A running physical standby of this cluster, whose `application_name` is `standby`.
     pub fn standby(&self) -> Self {
-        let standby = Self::allocate();
-        run(self
-            .command("pg_basebackup")
-            .args(["--write-recovery-conf", "--checkpoint=fast", "--no-sync"])
-            .arg("--pgdata")
-            .arg(standby.data_directory()));
-        standby.configure("cluster_name", "standby");
+        let standby = self.back_up(&["--write-recovery-conf"]);
         standby.start();
         standby
     }
 
-    fn allocate() -> Self {
+    /// A running standby that has nothing but the WAL archive, which this cluster restarts to keep.
+    pub fn archive_fed_standby(&self) -> Self {
+        let archive = self.directory.join("archive");
+        fs::create_dir(&archive).expect("create the archive");
+        self.installation.hand_over(&archive);
+        let archive = archive.display();
+        self.configure("archive_mode", "on");
+        self.configure(
+            "archive_command",
+            &format!("cp %p {archive}/part && mv {archive}/part {archive}/%f"),
+        );
+        self.restart();
+        let standby = self.back_up(&[]);
+        standby.configure("restore_command", &format!("cp {archive}/%f %p 2>/dev/null"));
+        standby.configure("wal_retrieve_retry_interval", "50ms");
+        append_to(&standby.data_directory().join("standby.signal"));
+        self.installation.hand_over(&standby.directory);
+        standby.start();
+        standby
+    }
+
+    fn back_up(&self, options: &[&str]) -> Self {
+        let copy = Self::allocate(self.installation);
+        run(self
+            .command("pg_basebackup")
+            .args(options)
+            .args(["--checkpoint=fast", "--no-sync", "--pgdata"])
+            .arg(copy.data_directory()));
+        copy.configure("cluster_name", "standby");
+        copy
+    }
+
+    /// Puts a rule before the others in `pg_hba.conf`, and restarts.
+    pub fn prepend_access_rule(&self, rule: &str) {
+        let path = self.data_directory().join("pg_hba.conf");
+        let rules = fs::read_to_string(&path).expect("read pg_hba.conf");
+        fs::write(path, format!("{rule}\n{rules}")).expect("write pg_hba.conf");
+        self.restart();
+    }
+
+    fn allocate(installation: &'static Installation) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let number = COUNT.fetch_add(1, Ordering::Relaxed);
-        let directory = INSTALLATION.root.join(format!("cluster{number}"));
+        let directory = installation.root.join(format!("cluster{number}"));
         fs::create_dir(&directory).expect("create the cluster's directory");
-        INSTALLATION.hand_over(&directory);
-        Self { directory, state: Mutex::default() }
+        installation.hand_over(&directory);
+        Self { installation, directory, port: PORT.into(), state: Mutex::default() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -146,9 +190,10 @@ impl Cluster {
     pub fn start(&self) {
         let mut state = self.state();
         assert!(state.postmaster.is_none(), "the server is already running");
-        let postmaster = INSTALLATION
+        let postmaster = self
+            .installation
             .command("postgres")
-            .args(["-p", &PORT.to_string(), "-k"])
+            .args(["-p", &self.port().to_string(), "-k"])
             .arg(&self.directory)
             .arg("-D")
             .arg(self.data_directory())
@@ -228,14 +273,48 @@ impl Cluster {
 
     pub fn try_connect_to(&self, database: &str, role: &str) -> Result<Session, postgres::Error> {
         let mut config = postgres::Config::new();
-        config.host_path(&self.directory).port(PORT);
+        config.host_path(&self.directory).port(self.port());
         Session::open(config.dbname(database).user(role))
+    }
+
+    /// Makes the server also listen on a free loopback port, with TLS. Returns the port.
+    pub fn listen_with_tls(&self) -> u16 {
+        let (key, certificate) = (self.data_directory().join("server.key"), self.certificate());
+        run(Command::new("openssl")
+            .args([
+                "req",
+                "-x509",
+                "-nodes",
+                "-newkey",
+                "rsa:2048",
+                "-subj",
+                "/CN=localhost",
+                "-keyout",
+            ])
+            .args([&key, Path::new("-out"), &certificate]));
+        fs::set_permissions(&key, Permissions::from_mode(0o600)).expect("protect the key");
+        self.installation.hand_over(&self.directory);
+        self.configure("ssl", "on");
+        self.configure("listen_addresses", "127.0.0.1");
+        let free = TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
+        self.stop();
+        self.port.store(free.expect("a free port").port(), Ordering::Relaxed);
+        self.start();
+        self.port()
+    }
+
+    pub fn certificate(&self) -> PathBuf {
+        self.data_directory().join("server.crt")
+    }
+
+    fn port(&self) -> u16 {
+        self.port.load(Ordering::Relaxed)
     }
 
     /// A libpq connection string for the superuser.
     pub fn conninfo(&self, database: &str) -> String {
-        let host = self.directory.display();
-        format!("host='{host}' port={PORT} user={SUPERUSER} dbname={database}")
+        let (host, port) = (self.directory.display(), self.port());
+        format!("host='{host}' port={port} user={SUPERUSER} dbname={database}")
     }
 
     /// Creates a database with the extension in it, and connects as the superuser.
@@ -249,11 +328,11 @@ impl Cluster {
 
     /// One of PostgreSQL's client programs, pointed at this cluster.
     pub fn command(&self, program: &str) -> Command {
-        let mut command = INSTALLATION.command(program);
+        let mut command = self.installation.command(program);
         command
             .current_dir(&self.directory)
             .env("PGHOST", &self.directory)
-            .env("PGPORT", PORT.to_string())
+            .env("PGPORT", self.port().to_string())
             .env("PGUSER", SUPERUSER)
             .env("PGDATABASE", DATABASE);
         command

@@ -23,7 +23,14 @@ const JANITOR: &str = r#"
     rm -rf "$1"
 "#;
 
-pub(crate) static INSTALLATION: LazyLock<Installation> = LazyLock::new(Installation::create);
+pub(crate) static INSTALLATION: LazyLock<Installation> =
+    LazyLock::new(|| Installation::create(pg_config, Some(stage())));
+
+/// Another major version, without the extension.
+pub(crate) static OTHER_VERSION: LazyLock<Installation> = LazyLock::new(|| {
+    let program = env::var_os("OTHER_PG_CONFIG").expect("OTHER_PG_CONFIG");
+    Installation::create(|option| run(Command::new(&program).arg(option)), None)
+});
 
 pub(crate) struct Installation {
     pub root: PathBuf,
@@ -93,8 +100,7 @@ fn prefix_paths(program: &Path, directories: &[String], prefix: &Path) {
 }
 
 impl Installation {
-    fn create() -> Self {
-        let stage = stage();
+    fn create(pg_config: impl Fn(&str) -> String, stage: Option<PathBuf>) -> Self {
         let root = mkdtemp(&env::temp_dir().join("pg_cdc.XXXXXX")).expect("create a directory");
         let server = root.join("server");
         let relocated = |directory: &str| server.join(directory.trim_start_matches('/'));
@@ -108,7 +114,7 @@ impl Installation {
         for directory in &directories {
             copy_tree(Path::new(directory), &relocated(directory));
         }
-        copy_tree(&stage, &server);
+        stage.inspect(|stage| copy_tree(stage, &server));
         let copied_pg_config = installation.bindir.join("pg_config");
         if directories.contains(&run(Command::new(copied_pg_config).arg("--sharedir"))) {
             for program in ["postgres", "initdb"] {

@@ -4,10 +4,11 @@
 //! cannot be tested from inside a backend. Helpers panic on whatever they do not expect; those
 //! named `try_*` return the error instead.
 //!
-//! Two environment variables say what to test. The Makefile sets both.
+//! Environment variables say what to test. The Makefile sets them.
 //!
 //! - `PG_CONFIG`: the server's `pg_config`; by default, the one on `PATH`.
 //! - `PG_CDC_STAGE`: where `make stage` put the extension; by default `target/stage/pg<major>`.
+//! - `OTHER_PG_CONFIG`: another major version, for the tests that are otherwise ignored.
 
 mod cdc;
 mod cluster;

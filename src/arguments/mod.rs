@@ -106,6 +106,19 @@ impl<'a> Arguments<'a> {
         Ok(description.filter(|text| !text.is_empty()))
     }
 
+    /// What an alteration makes of the description, if it changes it.
+    pub fn new_description(self) -> Result<Option<Option<String>>> {
+        match (self.description()?, self.is_on("remove_description")?) {
+            (Some(_), true) => {
+                Err(Error::invalid("description and remove_description exclude each other")
+                    .oracle(31498)
+                    .hint("Pass one of them."))
+            }
+            (None, false) => Ok(None),
+            (description, _) => Ok(Some(description)),
+        }
+    }
+
     /// A required name without a schema.
     pub fn name(self, parameter: &str) -> Result<String> {
         let given = self.required(parameter, self.text(parameter)?)?;

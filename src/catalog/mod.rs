@@ -5,7 +5,9 @@
 //! latest committed state at any isolation level, as the server does with its own catalog.
 
 pub mod loads;
+pub mod remote;
 pub mod segments;
+pub mod serving;
 pub mod sets;
 pub mod sources;
 pub mod subscriptions;

@@ -14,7 +14,15 @@ record! {
         /// `None` for the predefined set.
         pub publisher: Option<Oid>,
         pub is_synchronous: bool,
+        pub source_name: String,
+        pub is_remote: bool,
         pub is_enabled: bool,
+        pub is_source_enabled: bool,
+        /// The names of a remote set's objects at its source, while it has a `slot_id`.
+        pub publication: Option<String>,
+        pub remote_slot: Option<String>,
+        /// The reserved position that a remote set starts from.
+        pub first_scn: Option<i64>,
         pub has_ended: bool,
         pub stop_on_ddl: bool,
         /// DDL that committed at or before this position no longer stops the set.
@@ -32,22 +40,23 @@ record! {
 }
 
 impl ChangeSet {
-    /// The database is in the name so that a copy of it can never take the original's slot.
+    pub fn is_running(&self) -> bool {
+        self.is_enabled && self.is_source_enabled
+    }
+
+    /// The name of a local set's slot. The database is in the name so that a copy of it can never take the original's slot.
     pub fn slot_name(&self) -> Option<String> {
-        Some(format!("pg_cdc_{}_{}_{}", process::database().to_u32(), self.id, self.slot_id?))
+        Some(format!(
+            "pg_cdc_{}_{}_{}",
+            process::database().to_u32(),
+            self.id,
+            self.slot_id.filter(|_| !self.is_remote)?
+        ))
     }
 
     pub fn announce(&self) {
         super::announce(self.id, self.is_synchronous);
     }
-}
-
-/// Whether the change source is synchronous, if it exists.
-pub fn source_is_synchronous(name: &str) -> Result<Option<bool>> {
-    query_optional(
-        "SELECT is_synchronous FROM cdc_internal.change_source WHERE name = $1",
-        &[&name],
-    )
 }
 
 pub fn all() -> Result<Vec<ChangeSet>> {
@@ -88,8 +97,10 @@ pub fn insert(set: &NewSet) -> Result<Option<ChangeSet>> {
     query_optional(
         "WITH added AS (
              INSERT INTO cdc_internal.change_set
-                 (name, source_name, publisher, is_synchronous, is_enabled, begin_date, end_date, cscn_offset)
-             VALUES ($1, $2, $3, $4, $4, $5, $6, $7)
+                 (name, source_name, publisher, is_synchronous, is_enabled, begin_date, end_date, cscn_offset,
+                  is_remote, is_source_enabled)
+             SELECT $1, name, $3, $4, $4, $5, $6, $7, link IS NOT NULL, is_enabled
+             FROM cdc_internal.change_source WHERE name = $2
              ON CONFLICT (name) DO NOTHING RETURNING *
          ), progress AS (INSERT INTO cdc_internal.progress (set_id) SELECT id FROM added)
          SELECT * FROM added",
@@ -103,11 +114,20 @@ pub fn update(set: &ChangeSet) -> Result<()> {
     execute(
         "UPDATE cdc_internal.change_set
          SET description = $2, is_enabled = $3, has_ended = $4, stop_on_ddl = $5, ddl_passed = $6, slot_id = $7,
-             stop_position = $8, stop_time = $9,
+             stop_position = $8, stop_time = $9, publication = $10, remote_slot = $11, first_scn = $12,
              status_changed = CASE WHEN is_enabled = $3 THEN status_changed ELSE now() END
          WHERE id = $1",
-        &[&set.id, &set.description, &set.is_enabled, &set.has_ended, &set.stop_on_ddl, &set.ddl_passed, &set.slot_id, &set.stop_position, &set.stop_time],
+        &[&set.id, &set.description, &set.is_enabled, &set.has_ended, &set.stop_on_ddl, &set.ddl_passed, &set.slot_id, &set.stop_position, &set.stop_time, &set.publication, &set.remote_slot, &set.first_scn],
     )
+}
+
+/// Has the set's slot removed, once the caller has stored the set and committed.
+pub fn give_up_slot(set: &mut ChangeSet) -> Result<()> {
+    if set.is_remote && set.slot_id.is_some() {
+        super::remote::leave_behind(set)?;
+    }
+    (set.slot_id, set.publication, set.remote_slot, set.first_scn) = (None, None, None, None);
+    Ok(())
 }
 
 pub fn delete(set: &ChangeSet) -> Result<()> {

@@ -62,7 +62,8 @@ pub fn remove(source: Oid) -> Result<()> {
              WHERE s.relation = $1 AND c.table_id IN (TABLE tables) AND c.source_number = (known ->> 'number')::int2),
          loads AS (DELETE FROM cdc_internal.load WHERE table_id IN (TABLE tables) AND cscn IS NULL),
          members AS (DELETE FROM cdc_internal.source_member WHERE source = $1),
-         names AS (DELETE FROM cdc_internal.former_name WHERE source = $1)
+         names AS (DELETE FROM cdc_internal.former_name WHERE source = $1),
+         served AS (DELETE FROM cdc_internal.served_table WHERE source = $1)
          DELETE FROM cdc_internal.source WHERE relation = $1",
         &[&source],
     )
@@ -214,14 +215,15 @@ pub fn footings(tables: &[Oid], note_columns: &[String]) -> Result<Vec<Footing>>
                          coalesce(array_agg(tgname) FILTER (WHERE tgenabled <> 'A'), '{}') AS idle_triggers
                   FROM pg_trigger WHERE tgrelid = c.oid AND tgfoid = 'cdc_internal.on_trigger'::regproc) ours,
               LATERAL (
-                  SELECT coalesce(bool_or(NOT s.is_synchronous), false) AS needs_log,
-                         coalesce(bool_or(s.is_synchronous), false) AS needs_triggers,
-                         coalesce(bool_or(NOT s.is_synchronous AND EXISTS (
-                             SELECT FROM cdc_internal.change_column WHERE table_id = t.id AND name = ANY ($2))),
-                             false) AS needs_notes
-                  FROM cdc_internal.source_member m
-                       JOIN cdc_internal.change_table t ON t.source = m.source
-                       JOIN cdc_internal.change_set s ON s.id = t.set_id
+                  SELECT coalesce(bool_or(NOT is_synchronous), false) AS needs_log,
+                         coalesce(bool_or(is_synchronous), false) AS needs_triggers,
+                         coalesce(bool_or(NOT is_synchronous AND has_notes), false) AS needs_notes
+                  FROM cdc_internal.source_member m, LATERAL (
+                      SELECT s.is_synchronous, EXISTS (
+                          SELECT FROM cdc_internal.change_column WHERE table_id = t.id AND name = ANY ($2)) AS has_notes
+                      FROM cdc_internal.change_table t JOIN cdc_internal.change_set s ON s.id = t.set_id
+                      WHERE t.source = m.source
+                      UNION ALL SELECT false, needs_notes FROM cdc_internal.served_table WHERE source = m.source) readers
                   WHERE m.relation = c.oid) needs
          WHERE c.oid = ANY ($1) ORDER BY c.oid",
         &[&tables, &note_columns],
@@ -259,14 +261,13 @@ pub fn publications(lineage: &[Oid]) -> Result<Vec<String>> {
 }
 
 /// The columns of the table's primary key, or else of a unique index over columns that are NOT NULL.
-pub fn key_columns(table: Oid) -> Result<Option<Vec<i16>>> {
-    query_optional(
-        "SELECT key FROM pg_index, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1] AS key) k
+pub const KEY_COLUMNS: &str = "SELECT key FROM pg_index, LATERAL (SELECT (indkey::int2[])[0:indnkeyatts - 1] AS key) k
          WHERE indrelid = $1 AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
            AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = $1 AND attnum = ANY (key) AND NOT attnotnull)
-         ORDER BY indisprimary DESC, indexrelid LIMIT 1",
-        &[&table],
-    )
+         ORDER BY indisprimary DESC, indexrelid LIMIT 1";
+
+pub fn key_columns(table: Oid) -> Result<Option<Vec<i16>>> {
+    query_optional(KEY_COLUMNS, &[&table])
 }
 
 /// The tables that the DDL statement now ending has made or changed.

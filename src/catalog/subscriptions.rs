@@ -94,7 +94,8 @@ pub fn window(handle: i32) -> Result<Option<(i64, i64)>> {
 
 /// How far a table has been purged, and how often it has been rewritten.
 pub fn removals(table: i32, sees: Sees) -> Result<Option<(i64, i32)>> {
-    let sql = "SELECT purged_through, rewrites FROM cdc_internal.change_table WHERE id = $1";
+    let sql = "SELECT coalesce(through, 0), rewrites
+               FROM cdc_internal.change_table LEFT JOIN cdc_internal.purged ON table_id = id WHERE id = $1";
     Ok(query_seeing(sees, sql, &[&table])?.pop())
 }
 

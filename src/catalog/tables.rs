@@ -35,6 +35,8 @@ record! {
         pub relation: Oid,
         /// `None` once capture has come to the source's being dropped.
         pub source: Option<Oid>,
+        /// Takes the place of `source` where that is on another server.
+        pub remote_source: Option<Oid>,
         pub is_source_dropped: bool,
         pub keeps_old: bool,
         pub keeps_new: bool,
@@ -82,8 +84,9 @@ impl ChangeTable {
 macro_rules! tables_where {
     ($condition:literal) => {
         concat!(
-            "SELECT t.*, s.is_synchronous, s.cscn_offset, s.stop_on_ddl
+            "SELECT t.*, s.is_synchronous, s.cscn_offset, s.stop_on_ddl, coalesce(p.through, 0) AS purged_through
              FROM cdc_internal.change_table t JOIN cdc_internal.change_set s ON s.id = t.set_id
+             LEFT JOIN cdc_internal.purged p ON p.table_id = t.id
              WHERE ",
             $condition,
             " ORDER BY t.id"
@@ -91,8 +94,12 @@ macro_rules! tables_where {
     };
 }
 
+/// Whether anything is captured, here or from here.
 pub fn exist() -> Result<bool> {
-    query_one("SELECT EXISTS (SELECT FROM cdc_internal.change_table)", &[])
+    query_one(
+        "SELECT EXISTS (SELECT FROM cdc_internal.change_table) OR EXISTS (SELECT FROM cdc_internal.source)",
+        &[],
+    )
 }
 
 pub fn all() -> Result<Vec<ChangeTable>> {
@@ -109,6 +116,13 @@ pub fn in_set(set: i32) -> Result<Vec<ChangeTable>> {
 
 pub fn of_source(source: Oid) -> Result<Vec<ChangeTable>> {
     query(tables_where!("t.source = $1"), &[&source])
+}
+
+pub fn of_remote_source(set: i32, name: &QualifiedName) -> Result<Vec<ChangeTable>> {
+    query(
+        tables_where!("t.set_id = $1 AND t.source_schema = $2 AND t.source_name = $3"),
+        &[&set, &name.schema, &name.name],
+    )
 }
 
 pub fn subscribed_by(handle: i32) -> Result<Vec<ChangeTable>> {
@@ -137,8 +151,8 @@ pub fn insert(table: &ChangeTable, source_name: &QualifiedName) -> Result<i32> {
     query_one(
         "INSERT INTO cdc_internal.change_table
              (set_id, relation, source, source_schema, source_name, keeps_old, keeps_new, has_all_columns,
-              key_columns, storage_parameters, start_position, created_by, on_content_change)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) RETURNING id",
+              key_columns, storage_parameters, start_position, created_by, on_content_change, remote_source)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) RETURNING id",
         &[
             &table.set_id,
             &table.relation,
@@ -153,6 +167,7 @@ pub fn insert(table: &ChangeTable, source_name: &QualifiedName) -> Result<i32> {
             &table.start_position,
             &table.created_by,
             &table.on_content_change,
+            &table.remote_source,
         ],
     )
 }
@@ -163,7 +178,8 @@ pub fn update(table: &ChangeTable) -> Result<()> {
     execute(
         "UPDATE cdc_internal.change_table
          SET excluded_columns = $2, key_columns = $3, on_content_change = $4, source = $5,
-             is_source_dropped = $6, start_position = $7, created_by = $8
+             is_source_dropped = $6, created_by = $8,
+             start_position = CASE WHEN remote_source IS NULL THEN $7 ELSE start_position END
          WHERE id = $1",
         &[
             &table.id,
@@ -185,6 +201,7 @@ pub fn delete(table: &ChangeTable) -> Result<()> {
               markers AS (DELETE FROM cdc_internal.marker WHERE table_id = $1),
               loads AS (DELETE FROM cdc_internal.load WHERE table_id = $1),
               history AS (DELETE FROM cdc_internal.ddl_history WHERE table_id = $1),
+              purged AS (DELETE FROM cdc_internal.purged WHERE table_id = $1),
               views AS (UPDATE cdc_internal.subscribed_table SET table_id = NULL WHERE table_id = $1)
          DELETE FROM cdc_internal.change_table WHERE id = $1", &[&table.id])
 }
@@ -192,7 +209,10 @@ pub fn delete(table: &ChangeTable) -> Result<()> {
 /// From here on the source's OID could be another table's.
 pub fn detach_source(table: &ChangeTable) -> Result<()> {
     table.announce();
-    execute("UPDATE cdc_internal.change_table SET source = NULL WHERE id = $1", &[&table.id])
+    execute(
+        "UPDATE cdc_internal.change_table SET source = NULL, remote_source = NULL, is_source_dropped = true WHERE id = $1",
+        &[&table.id],
+    )
 }
 
 /// The name that the table's source has, or last had.
@@ -224,7 +244,8 @@ pub fn record_purge(table: i32, through: i64) -> Result<()> {
     execute(
         "WITH markers AS (DELETE FROM cdc_internal.marker WHERE table_id = $1 AND cscn <= $2),
               loads AS (DELETE FROM cdc_internal.load WHERE table_id = $1 AND cscn <= $2)
-         UPDATE cdc_internal.change_table SET purged_through = $2 WHERE id = $1 AND purged_through < $2",
+         INSERT INTO cdc_internal.purged VALUES ($1, $2)
+         ON CONFLICT (table_id) DO UPDATE SET through = $2 WHERE purged.through < $2",
         &[&table, &through],
     )
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::layout::Layout;
 use crate::pg::Oid;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -16,6 +17,10 @@ pub struct Event {
     pub time_zone: Option<String>,
     /// The one change table that it concerns, if not all of the source's.
     pub only_table: Option<i32>,
+    /// A remote source's layout after it, where the stream has shown a new one.
+    pub layout: Option<Layout>,
+    /// Whether it only brings the layout for DDL that another event has reported.
+    pub is_implied: bool,
 }
 
 impl Event {
@@ -28,6 +33,8 @@ impl Event {
             contents,
             time_zone: None,
             only_table: None,
+            layout: None,
+            is_implied: false,
         }
     }
 }

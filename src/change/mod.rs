@@ -1,6 +1,7 @@
 //! What readers produce and sinks consume: committed transactions, and the changes in them.
 
 mod event;
+pub mod layout;
 pub mod retyping;
 mod shape;
 

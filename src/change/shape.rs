@@ -33,6 +33,15 @@ impl Shape {
             });
         Self { row_type: RowType::of(table), sources: sources.collect() }
     }
+
+    /// The shape of a remote source's rows, which have just these columns.
+    pub fn of_columns(source: Oid, columns: Vec<Column>) -> Self {
+        let row_type =
+            RowType::of_types(columns.iter().map(|column| column.data_type.oid).collect());
+        let mut columns: Vec<_> = columns.into_iter().zip(0..).collect();
+        columns.sort_by_key(|(column, _)| column.number);
+        Self { row_type, sources: vec![SourceColumns { source, columns }] }
+    }
 }
 
 impl AsRef<RowType> for Shape {

@@ -10,7 +10,7 @@ use super::{Lsn, text};
 
 /// A `timestamptz`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Timestamp(pub(super) i64);
+pub struct Timestamp(pub i64);
 
 impl Timestamp {
     pub fn now() -> Self {
@@ -148,6 +148,22 @@ impl FromSql for String {
         let datum = expect(datum, type_oid, &[pg_sys::TEXTOID, pg_sys::NAMEOID])?;
         // SAFETY: the type has been checked.
         Ok(unsafe { output(datum, type_oid) })
+    }
+}
+
+impl SqlType for Numeric {
+    const OID: Oid = pg_sys::NUMERICOID;
+
+    fn datum(&self) -> Datum {
+        // SAFETY: the function is the type's own, and checks its input.
+        unsafe {
+            pg_sys::OidInputFunctionCall(
+                pg_sys::F_NUMERIC_IN.into(),
+                text::c_string(&self.0).as_ptr().cast_mut(),
+                Oid::INVALID,
+                -1,
+            )
+        }
     }
 }
 

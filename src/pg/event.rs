@@ -67,6 +67,19 @@ impl Command {
         recomputed.collect()
     }
 
+    /// Whether it is a `DROP EXTENSION` that names `extension`.
+    pub fn drops(&self, extension: &str) -> bool {
+        // SAFETY: a statement with this tag has a list of strings.
+        self.tag == "DROP EXTENSION"
+            && unsafe {
+                let names =
+                    pointers::<pg_sys::String>((*self.tree.cast::<pg_sys::DropStmt>()).objects);
+                names
+                    .into_iter()
+                    .any(|name| text::from_c((*name).sval).as_deref() == Some(extension))
+            }
+    }
+
     /// The types that a `DROP TYPE` names. Only those that the caller owns.
     pub fn dropped_types(&self) -> Vec<Oid> {
         // SAFETY: a statement with this tag has a list of type names.

@@ -8,6 +8,9 @@ use pgrx::pg_sys::{
     self, Datum, LOCKMODE, List, LogicalDecodingContext, Oid, XLogReaderState, XLogRecPtr,
 };
 
+/// In `TimeoutId`. Any value from it on asks for a new time-out, and each version has ten of them.
+pub const USER_TIMEOUT: c_int = 20;
+
 /// Declares functions behind pgrx's guard, which turns their errors into unwinding.
 macro_rules! guarded {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
@@ -23,6 +26,10 @@ macro_rules! guarded {
 
 guarded! {
     fn LogicalDecodingProcessRecord(context: *mut LogicalDecodingContext, record: *mut XLogReaderState);
+    fn RegisterTimeout(id: c_int, handler: extern "C" fn()) -> c_int;
+    fn enable_timeout_after(id: c_int, milliseconds: c_int);
+    fn disable_timeout(id: c_int, keep_indicator: bool);
+    fn get_timeout_indicator(id: c_int, reset: bool) -> bool;
     fn XLogBeginInsert();
     fn XLogRegisterData(data: *const c_char, length: u32);
     fn XLogInsert(resource_manager: u8, info: u8) -> XLogRecPtr;

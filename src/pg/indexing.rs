@@ -81,13 +81,7 @@ impl Plan {
 }
 
 fn as_owner<T>(table: &Relation, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    // SAFETY: functions in SQL need a snapshot; an abort pops it after unwinding.
-    role::run_as(table.owner(), || unsafe {
-        pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
-        let result = work();
-        pg_sys::PopActiveSnapshot();
-        result
-    })
+    role::run_as(table.owner(), || super::xact::with_snapshot(work))
 }
 
 impl Indexing {

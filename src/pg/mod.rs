@@ -16,6 +16,7 @@ mod ffi;
 pub mod hooks;
 pub mod indexing;
 pub mod inserter;
+pub mod link;
 mod local;
 pub mod lock;
 pub mod memory;
@@ -35,6 +36,7 @@ pub mod trigger;
 pub mod types;
 pub mod value;
 pub mod wal;
+pub mod wire;
 pub mod xact;
 
 pub use datum::Timestamp;

@@ -109,31 +109,37 @@ pub fn awaited_transaction(address: Address) -> Option<(u32, Option<i32>)> {
     }
 }
 
-fn wait_on_latch(timeout: Duration) {
+/// Sleeps until woken, until `socket` has something to read, or for `timeout`.
+pub(super) fn wait_on(socket: Option<i32>, timeout: Duration) {
     let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
-    let milliseconds = timeout.as_micros().div_ceil(1000).min(i32::MAX as u128);
+    let milliseconds = timeout.as_micros().div_ceil(1000).min(i32::MAX as u128) as _;
     // SAFETY: the latch is this process's own.
     unsafe {
-        pg_sys::WaitLatch(
-            pg_sys::MyLatch,
-            events as i32,
-            milliseconds as _,
-            pg_sys::PG_WAIT_EXTENSION,
-        );
-        pg_sys::ResetLatch(pg_sys::MyLatch);
+        let (latch, reason) = (pg_sys::MyLatch, pg_sys::PG_WAIT_EXTENSION);
+        match socket {
+            None => pg_sys::WaitLatch(latch, events as i32, milliseconds, reason),
+            Some(socket) => pg_sys::WaitLatchOrSocket(
+                latch,
+                (events | pg_sys::WL_SOCKET_READABLE) as i32,
+                socket,
+                milliseconds,
+                reason,
+            ),
+        };
+        pg_sys::ResetLatch(latch);
     }
 }
 
 /// Sleeps until woken, or for `timeout`, and then serves interrupts.
 pub fn wait(timeout: Duration) {
-    wait_on_latch(timeout);
+    wait_on(None, timeout);
     pg_sys::check_for_interrupts!();
 }
 
 /// Like [`wait`], after a commit, when an error is no longer possible. Returns false if the user
 /// wants to stop waiting.
 pub fn wait_after_commit(timeout: Duration) -> bool {
-    wait_on_latch(timeout);
+    wait_on(None, timeout);
     // SAFETY: treats the interrupts as the wait for a synchronous standby does. DROP DATABASE
     // waits for the barrier, and may itself be what we wait for.
     unsafe {

@@ -34,6 +34,16 @@ pub fn acts_for(role: Oid) -> bool {
     unsafe { pg_sys::has_privs_of_role(current(), role) }
 }
 
+pub fn is_superuser(role: Oid) -> bool {
+    // SAFETY: a catalog look-up.
+    unsafe { pg_sys::superuser_arg(role) }
+}
+
+pub fn may_replicate() -> bool {
+    // SAFETY: a catalog look-up.
+    is_superuser(current()) || unsafe { pg_sys::has_rolreplication(current()) }
+}
+
 /// Runs `work` as `role`, under the restrictions that the server puts on maintenance commands:
 /// the code that it reaches cannot change the session or get its role back.
 pub fn run_as<T>(role: Oid, work: impl FnOnce() -> Result<T>) -> Result<T> {

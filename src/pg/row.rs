@@ -140,6 +140,27 @@ impl RowType {
         }
     }
 
+    /// For rows that are no table's. The types are not domains.
+    pub fn of_types(types: Vec<Oid>) -> Self {
+        let arena = Arena::for_process();
+        // SAFETY: the descriptor is made in the arena, with an entry for each of its columns.
+        let columns = arena.run(|| unsafe {
+            let columns = pg_sys::CreateTemplateTupleDesc(types.len() as i32);
+            for (type_oid, number) in types.iter().zip(1..) {
+                pg_sys::TupleDescInitEntry(columns, number, c"value".as_ptr(), *type_oid, -1, 0);
+            }
+            columns
+        });
+        Self {
+            columns,
+            table: Oid::INVALID,
+            types,
+            computed: Vec::new(),
+            evaluator: OnceCell::new(),
+            arena,
+        }
+    }
+
     /// The server allows only built-in functions and types in these expressions, so no user's code
     /// runs here.
     fn evaluator(&self) -> &Evaluator {

@@ -12,6 +12,8 @@ pub struct Slot {
     /// Whether its creation is complete.
     pub is_ready: bool,
     pub is_active: bool,
+    /// Whether it uses our plugin.
+    is_ours: bool,
     pub confirmed: Lsn,
 }
 
@@ -28,8 +30,8 @@ fn all() -> &'static [pg_sys::ReplicationSlot] {
     }
 }
 
-/// The slots of the current database that use our plugin. Needs no transaction.
-pub fn ours() -> Vec<Slot> {
+/// The slots of the current database. Needs no transaction.
+pub fn in_database() -> Vec<Slot> {
     let database = super::process::database();
     all()
         .iter()
@@ -42,10 +44,8 @@ pub fn ours() -> Vec<Slot> {
                 pg_sys::SpinLockRelease(mutex);
                 copy
             };
-            let is_ours = in_use
-                && data.database == database
-                && text::from_name(&data.plugin).as_bytes() == PLUGIN.to_bytes();
-            is_ours.then(|| Slot {
+            (in_use && data.database == database).then(|| Slot {
+                is_ours: text::from_name(&data.plugin).as_bytes() == PLUGIN.to_bytes(),
                 name: text::from_name(&data.name),
                 is_ready: data.persistency == pg_sys::ReplicationSlotPersistency::RS_PERSISTENT,
                 is_active: pid != 0,
@@ -55,8 +55,12 @@ pub fn ours() -> Vec<Slot> {
         .collect()
 }
 
+pub fn ours() -> Vec<Slot> {
+    in_database().into_iter().filter(|slot| slot.is_ours).collect()
+}
+
 pub fn find(name: &str) -> Option<Slot> {
-    ours().into_iter().find(|slot| slot.name == name)
+    in_database().into_iter().find(|slot| slot.name == name)
 }
 
 /// How many more slots the server has room for, at this moment.

@@ -20,7 +20,7 @@ fn is_utf8() -> bool {
     unsafe { pg_sys::GetDatabaseEncoding() == pg_sys::pg_enc::PG_UTF8 as i32 }
 }
 
-pub(super) fn from_server(bytes: &[u8]) -> String {
+pub fn from_server(bytes: &[u8]) -> String {
     if bytes.is_ascii() || is_utf8() {
         String::from_utf8_lossy(bytes).into_owned()
     } else {
@@ -82,7 +82,7 @@ pub fn parse_name(text: &str) -> Result<Vec<String>> {
 }
 
 /// A schema and a name in it. Displays as SQL.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct QualifiedName {
     pub schema: String,
     pub name: String,

@@ -89,3 +89,35 @@ pub fn collate_clause(collation: Oid) -> String {
     });
     name.map(|name| format!(" COLLATE {name}")).unwrap_or_default()
 }
+
+pub fn find(schema: &str, name: &str) -> Option<Oid> {
+    let (schema, name) = (super::relation::find_schema(schema)?, text::c_string(name));
+    let cache = pg_sys::SysCacheIdentifier::TYPENAMENSP as i32;
+    // SAFETY: a catalog look-up.
+    let oid = unsafe {
+        pg_sys::GetSysCacheOid(
+            cache,
+            pg_sys::Anum_pg_type_oid as i16,
+            name.as_ptr().into(),
+            schema.into(),
+            0.into(),
+            0.into(),
+        )
+    };
+    (oid != Oid::INVALID).then_some(oid)
+}
+
+/// The name of a type that has the same OID on every server.
+pub fn built_in_name(oid: Oid) -> Option<text::QualifiedName> {
+    // SAFETY: the row is read before it is released.
+    unsafe {
+        let row = pg_sys::SearchSysCache1(pg_sys::SysCacheIdentifier::TYPEOID as i32, oid.into());
+        (!row.is_null()).then(|| {
+            let name = text::from_name(
+                &(*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_type>(row)).typname,
+            );
+            pg_sys::ReleaseSysCache(row);
+            text::QualifiedName { schema: "pg_catalog".to_owned(), name }
+        })
+    }
+}

@@ -79,16 +79,11 @@ pub(super) fn with_origin<T>(origin: u16, work: impl FnOnce() -> T) -> T {
 }
 
 /// Adds a message to the current transaction, which our decoder gets in order with the rows.
-pub fn emit_message(content: &[u8]) {
+pub fn emit_message(prefix: &str, content: &[u8]) {
+    let prefix = super::text::c_string(prefix);
     // SAFETY: the server copies the content.
     with_origin(MESSAGE_ORIGIN, || unsafe {
-        ffi::LogLogicalMessage(
-            c"pg_cdc".as_ptr(),
-            content.as_ptr().cast(),
-            content.len(),
-            true,
-            false,
-        )
+        ffi::LogLogicalMessage(prefix.as_ptr(), content.as_ptr().cast(), content.len(), true, false)
     });
 }
 

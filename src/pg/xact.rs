@@ -114,6 +114,17 @@ pub fn commits_asynchronously() -> bool {
     unsafe { pg_sys::synchronous_commit == pg_sys::SyncCommitLevel::SYNCHRONOUS_COMMIT_OFF as i32 }
 }
 
+/// Runs `work` with a snapshot for any function in SQL that it reaches.
+pub fn with_snapshot<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: an abort pops the snapshot after unwinding.
+    unsafe {
+        pg_sys::PushActiveSnapshot(pg_sys::GetTransactionSnapshot());
+        let result = work();
+        pg_sys::PopActiveSnapshot();
+        result
+    }
+}
+
 /// Catches up with the catalog changes that others have committed.
 pub fn accept_invalidations() {
     // SAFETY: allowed anywhere inside a transaction.

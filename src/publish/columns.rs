@@ -1,7 +1,6 @@
 //! Which columns a publisher asks for.
 
 use crate::arguments::{Arguments, ListItem, column_types};
-use crate::pg::relation::{self, Relation};
 use crate::pg::row::Column;
 use crate::pg::{Error, Result, SqlState};
 use crate::store::layout::Control;
@@ -61,10 +60,13 @@ pub fn refuse_control(name: &str) -> Result<()> {
 }
 
 /// The source's columns that `list` names, or without one all of them.
-pub fn select(source: &Relation, list: Option<&[ListItem]>) -> Result<Vec<Column>> {
-    let available = source.columns();
+pub fn select(
+    table: &str,
+    available: Vec<Column>,
+    list: Option<&[ListItem]>,
+) -> Result<Vec<Column>> {
     let missing = |what: String| {
-        Error::new(SqlState::ERRCODE_UNDEFINED_COLUMN, format!("table {} has no {what}", relation::display(source.oid())))
+        Error::new(SqlState::ERRCODE_UNDEFINED_COLUMN, format!("table {table} has no {what}"))
             .oracle(31467)
             .hint("List columns of the source. A name is folded to lower case unless it is in double quotes.")
     };

@@ -5,7 +5,7 @@ use super::footing;
 use super::sources::{self, Hints};
 use crate::catalog::sources::{self as known, Dropped};
 use crate::catalog::tables::{self, ChangeTable};
-use crate::catalog::{self, sets, subscriptions};
+use crate::catalog::{self, serving, sets, subscriptions};
 use crate::change::{Contents, Event, Operation};
 use crate::pg::call::Call;
 use crate::pg::event::Command;
@@ -34,6 +34,10 @@ pub fn on_event(command: &Command) -> Result<()> {
     match command.event.as_str() {
         "ddl_command_start" => on_start(command),
         "ddl_command_end" if command.tag == "CREATE TRIGGER" => refuse_imitation(),
+        "ddl_command_end" if command.tag.ends_with("PUBLICATION") => {
+            serving::prune()?.into_iter().try_for_each(sources::release)?;
+            footing::defend(&known::all_members()?)
+        }
         _ if !tables::exist()? => Ok(()),
         "table_rewrite" => {
             let rewrite = known::rewritten_table()?;
@@ -56,11 +60,26 @@ fn refuse_imitation() -> Result<()> {
     }
 }
 
+/// Nobody would be left to remove them, and they would hold the sources' WAL for ever.
+fn refuse_if_remote_slots() -> Result<()> {
+    match sets::all()?.iter().find(|set| set.is_remote) {
+        None => Ok(()),
+        Some(set) => Err(Error::new(
+            SqlState::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+            format!("change set \"{}\" has a source on another server", set.name),
+        )
+        .hint("Drop its change tables, the set and its change source first.")),
+    }
+}
+
 fn on_start(command: &Command) -> Result<()> {
     REWRITTEN.take();
     if command.tag == "DROP EXTENSION" {
         // If it is ours, there will be no event afterwards; our slots must go at commit.
         sets::all()?.iter().filter(|set| set.slot_id.is_some()).for_each(sets::ChangeSet::announce);
+        if command.drops("pg_cdc") {
+            refuse_if_remote_slots()?;
+        }
     }
     follow::let_go_of(&command.dropped_types())?;
     // The partition is out as soon as the statement's first transaction commits, and the statement
@@ -76,9 +95,6 @@ fn on_start(command: &Command) -> Result<()> {
 }
 
 fn on_end(command: &Command) -> Result<()> {
-    if command.tag.ends_with("PUBLICATION") {
-        return footing::defend(&known::all_members()?);
-    }
     let named = known::touched_tables()?;
     if named.is_empty() && !command.tag.starts_with("ALTER") {
         return Ok(());

@@ -6,6 +6,8 @@ mod ddl;
 mod footing;
 mod purges;
 mod refresh;
+mod remote_tables;
+mod serving;
 mod sets;
 mod sources;
 mod tables;
@@ -14,7 +16,16 @@ mod triggers;
 use crate::pg::call::export;
 
 export! {
-    cdc_alter_or_drop_change_source = change_sources::alter_or_drop,
+    cdc_create_hotlog_change_source = change_sources::create_hotlog,
+    cdc_create_autolog_change_source = change_sources::create_autolog,
+    cdc_alter_hotlog_change_source = change_sources::alter_hotlog,
+    cdc_alter_autolog_change_source = change_sources::alter_autolog,
+    cdc_drop_change_source = change_sources::remove,
+    cdc_build = serving::build,
+    cdc_prepare_table_instantiation = serving::prepare_table,
+    cdc_claim_reservation = serving::claim_reservation,
+    cdc_serve = serving::serve,
+    cdc_message_token = serving::message_token,
     cdc_create_change_set = sets::create,
     cdc_alter_change_set = sets::alter,
     cdc_drop_change_set = sets::remove,

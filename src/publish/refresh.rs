@@ -18,15 +18,31 @@ use crate::subscribe::lookup;
 pub fn refresh(call: &Call) -> Result<()> {
     let mut table = lock_definition(&find_own(Arguments::new(call, Family::Table), 31421)?)?;
     lookup::check_not_ended(&sets::get(table.set_id)?)?;
-    if table.live_source().is_some() {
+    if table.live_source().or(table.remote_source).is_some() {
         Target::load_all(vec![table.clone()])?
             .iter()
             .try_for_each(|target| target.check_rights())?;
         loads::set_error(table.id, None)?;
         return loads::request(&table, false, None);
     }
+    refuse_if_remote(
+        &sets::get(table.set_id)?,
+        "tying a change table to a new source",
+        "Drop the change table, and create it again.",
+    )?;
     rebind(&mut table)?;
     loads::request(&table, false, Some(Clock::from(&table).high_water()? + 1))
+}
+
+fn refuse_if_remote(set: &sets::ChangeSet, what: &str, hint: &str) -> Result<()> {
+    match set.is_remote {
+        false => Ok(()),
+        true => Err(Error::unsupported(format!(
+            "{what} is not available in change set \"{}\", whose source is remote",
+            set.name
+        ))
+        .hint(hint)),
+    }
 }
 
 /// Points a table whose source was dropped at the table that now has the name, column by name.
@@ -77,6 +93,7 @@ pub fn mark_capture_point(call: &Call) -> Result<()> {
     let mut table = lock_definition(&find_own(Arguments::new(call, Family::Table), 31421)?)?;
     let set = sets::get(table.set_id)?;
     super::sets::refuse_if_synchronous(&set.name, set.is_synchronous, "mark_capture_point")?;
+    refuse_if_remote(&set, "mark_capture_point", "Use cdc_publish.refresh_change_table.")?;
     lookup::check_not_ended(&set)?;
     let source =
         table.live_source().ok_or_else(|| lookup::no_such_source("of this change table"))?;

@@ -1,12 +1,14 @@
 //! Creating, altering and dropping change sets.
 
 use crate::arguments::{Arguments, Family};
+use crate::catalog::remote::{self, Kind};
 use crate::catalog::sets::{self, ChangeSet, NewSet};
 use crate::catalog::{subscriptions, tables};
 use crate::pg::call::Call;
 use crate::pg::lock::Mode;
 use crate::pg::text::{quote_identifier, quote_literal};
 use crate::pg::{Error, Lsn, Result, SqlState, Timestamp, error, relation, role, wal};
+use crate::remote::Link;
 use crate::subscribe::lookup;
 use crate::worker::{prerequisites, waiting};
 
@@ -23,7 +25,13 @@ pub fn create(call: &Call) -> Result<()> {
         (arguments.optional("begin_date")?, arguments.optional("end_date")?);
     let start_cscn = arguments.whole_number("start_cscn", HIGHEST_START_CSCN, 31408)?;
 
-    let is_synchronous = super::change_sources::is_synchronous(&source)?;
+    let mut found = super::change_sources::find(&source)?;
+    if found.link.is_some() {
+        super::change_sources::check_publisher(&found)?;
+        remote::lock_sources(Mode::Share);
+        found = super::change_sources::find(&source)?;
+    }
+    let is_synchronous = found.kind == Kind::Synchronous;
     if is_synchronous {
         refuse_if_synchronous(&name, stop_on_ddl, "stop_on_ddl")?;
         if begin_date.is_some() || end_date.is_some() {
@@ -35,10 +43,10 @@ pub fn create(call: &Call) -> Result<()> {
         }
     } else {
         check_dates(begin_date, end_date)?;
-        prerequisites::check_settings()?;
     }
 
-    let cscn_offset = start_cscn.map_or(0, |start| (start + 1 - wal::end().0 as i64).max(0));
+    let lowest = if found.link.is_some() { 0 } else { wal::end().0 };
+    let cscn_offset = start_cscn.map_or(0, |start| (start + 1 - lowest as i64).max(0));
     let publisher = role::current();
     let new = NewSet {
         name: &name,
@@ -57,6 +65,9 @@ pub fn create(call: &Call) -> Result<()> {
         .oracle(31437)
         .hint("Choose another name.")
     })?;
+    if !is_synchronous {
+        prerequisites::check_for(&set)?;
+    }
     apply_retention(arguments, &set)?;
     sets::update(&ChangeSet { description, stop_on_ddl, ..set })
 }
@@ -136,16 +147,10 @@ pub fn check_publisher(set: &ChangeSet, publisher: crate::pg::Oid) -> Result<()>
 pub fn alter(call: &Call) -> Result<()> {
     let arguments = Arguments::new(call, Family::Set);
     let name = arguments.name("change_set_name")?;
-    let (description, remove_description) =
-        (arguments.description()?, arguments.is_on("remove_description")?);
+    let description = arguments.new_description()?;
     let (enable, stop_on_ddl) = (arguments.flag("enable_capture")?, arguments.flag("stop_on_ddl")?);
     let (recover, remove_ddl) =
         (arguments.is_on("recover_after_error")?, arguments.is_on("remove_ddl")?);
-    if description.is_some() && remove_description {
-        return Err(Error::invalid("description and remove_description exclude each other")
-            .oracle(31498)
-            .hint("Pass one of them."));
-    }
     if remove_ddl && !recover {
         return Err(Error::invalid("remove_ddl needs recover_after_error")
             .oracle(31409)
@@ -158,7 +163,7 @@ pub fn alter(call: &Call) -> Result<()> {
         refuse_if_synchronous(&name, stop_on_ddl == Some(true), "stop_on_ddl")?;
         refuse_if_synchronous(&name, recover, "recover_after_error")?;
     }
-    if description.is_some() || remove_description {
+    if let Some(description) = description {
         set.description = description;
     }
     set.stop_on_ddl = stop_on_ddl.unwrap_or(set.stop_on_ddl);
@@ -167,7 +172,7 @@ pub fn alter(call: &Call) -> Result<()> {
     }
     if enable == Some(true) && !set.is_synchronous {
         lookup::check_not_ended(&set)?;
-        prerequisites::check_settings()?;
+        prerequisites::check_for(&set)?;
     }
     set.is_enabled = enable.unwrap_or(set.is_enabled);
     if enable == Some(false) {
@@ -189,7 +194,11 @@ pub fn schedule_stop(call: &Call) -> Result<()> {
     let stop_position = match stop_cscn {
         Some(cscn) => Some(Lsn((cscn - set.cscn_offset).max(0) as u64)),
         // A transaction that commits from now on has at least this position.
-        None => stop_time.is_none().then(|| Lsn(wal::end().0 - 1)),
+        None if stop_time.is_some() => None,
+        None if set.is_remote => {
+            Some(Lsn(Link::to_primary(&remote::source_of(&set)?)?.connect()?.head()?.0 - 1))
+        }
+        None => Some(Lsn(wal::end().0 - 1)),
     };
     sets::update(&ChangeSet { stop_position, stop_time, ..set })
 }

@@ -2,7 +2,7 @@
 
 use super::footing;
 use crate::catalog::sources::{self, Definition};
-use crate::catalog::tables;
+use crate::catalog::{serving, tables};
 use crate::change::retyping;
 use crate::change::{Contents, Event, Operation};
 use crate::pg::relation::{self, Relation};
@@ -13,8 +13,14 @@ use crate::subscribe::lookup;
 use crate::worker::synchronous;
 
 pub fn is_system_schema(name: &str) -> bool {
-    const OURS: [&str; 5] =
-        ["cdc_internal", "cdc_publish", "cdc_subscribe", "cdc_dictionary", "cdc_monitor"];
+    const OURS: [&str; 6] = [
+        "cdc_capture_adm",
+        "cdc_internal",
+        "cdc_publish",
+        "cdc_subscribe",
+        "cdc_dictionary",
+        "cdc_monitor",
+    ];
     name.starts_with("pg_") || name == "information_schema" || OURS.contains(&name)
 }
 
@@ -73,7 +79,7 @@ pub fn adopt(source: Oid) -> Result<()> {
 /// Takes off a source what a change table that is gone needed.
 pub fn release(source: Oid) -> Result<()> {
     let members = sources::members(source)?;
-    if tables::of_source(source)?.is_empty() {
+    if tables::of_source(source)?.is_empty() && !serving::is_served(source)? {
         sources::remove(source)?;
     }
     footing::adjust(&members)
@@ -91,7 +97,7 @@ pub fn describe(source: Oid, operation: Operation, contents: Contents) -> Event 
 
 pub fn send(event: Event) -> Result<()> {
     let tables = tables::of_source(event.source)?;
-    if tables.iter().any(|table| !table.is_synchronous) {
+    if tables.iter().any(|table| !table.is_synchronous) || serving::is_served(event.source)? {
         notes::log_event(event.clone())?;
     }
     if tables.iter().any(|table| table.is_synchronous) {

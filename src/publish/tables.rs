@@ -1,6 +1,6 @@
 //! Creating, altering and dropping change tables.
 
-use super::{columns, footing, sources};
+use super::{columns, footing, remote_tables, sources};
 use crate::arguments::{Arguments, Family, ListItem};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::tables::{self, ChangeTable, OnContentChange};
@@ -50,22 +50,36 @@ impl Request {
         self.select(publisher)
     }
 
-    fn select(&self, publisher: Oid) -> Result<Selection> {
-        let source = Relation::open(self.source)
-            .ok_or_else(|| lookup::no_such_source(&relation::display(self.source)))?;
-        let columns = columns::select(&source, self.list.as_deref())?;
+    /// What the request takes of a table's columns and its key.
+    pub fn select_from(
+        &self,
+        table: &str,
+        available: Vec<Column>,
+        key: Option<Vec<i16>>,
+    ) -> Result<Selection> {
+        let columns = columns::select(table, available, self.list.as_deref())?;
         let key_columns = match self.controls.contains(&Control::RowId) {
             false => Vec::new(),
-            true => catalog::sources::key_columns(self.source)?.ok_or_else(|| {
-                Error::wrong_state(format!(
-                    "row_id needs a key, and table {} has none",
-                    relation::display(self.source)
-                ))
-                .oracle(31409)
-                .hint("Give the table a primary key, or pass row_id => 'N'.")
+            true => key.ok_or_else(|| {
+                Error::wrong_state(format!("row_id needs a key, and table {table} has none"))
+                    .oracle(31409)
+                    .hint("Give the table a primary key, or pass row_id => 'N'.")
             })?,
         };
-        let read = columns.iter().map(|column| column.number).chain(key_columns.iter().copied());
+        Ok(Selection { columns, key_columns })
+    }
+
+    fn select(&self, publisher: Oid) -> Result<Selection> {
+        let table = relation::display(self.source);
+        let available =
+            Relation::open(self.source).ok_or_else(|| lookup::no_such_source(&table))?.columns();
+        let selection =
+            self.select_from(&table, available, catalog::sources::key_columns(self.source)?)?;
+        let read = selection
+            .columns
+            .iter()
+            .map(|column| column.number)
+            .chain(selection.key_columns.iter().copied());
         rights::check(
             publisher,
             self.source,
@@ -73,14 +87,14 @@ impl Request {
         )?;
         // Whoever owns a synchronous change table can slow down or fail the source's writers.
         if self.is_synchronous && !role::may_add_trigger(publisher, self.source) {
-            let (table, publisher) = (relation::display(self.source), role::quoted_name(publisher));
+            let publisher = role::quoted_name(publisher);
             return Err(Error::denied(format!("permission denied for table {table}"))
                 .detail("Synchronous capture puts triggers on the source.")
                 .hint(format!(
                     "Have the table's owner run: GRANT TRIGGER ON {table} TO {publisher};"
                 )));
         }
-        Ok(Selection { columns, key_columns })
+        Ok(selection)
     }
 }
 
@@ -153,12 +167,18 @@ pub fn create(call: &Call) -> Result<()> {
     lookup::check_not_ended(&set)?;
     columns::check_controls(&controls, set.is_synchronous)?;
     check_new_name(&name)?;
-    let source = sources::find(&source_name)?;
-    if !set.is_synchronous {
-        claim_slot(&mut set)?;
-    }
-    let request = Request { source, list, controls, is_synchronous: set.is_synchronous };
-    let Selection { columns, key_columns } = request.lock_source(role::current())?;
+    let mut request =
+        Request { source: Oid::INVALID, list, controls, is_synchronous: set.is_synchronous };
+    let (source, remote_source, Selection { columns, key_columns }) = if set.is_remote {
+        let (source, selection) = remote_tables::add(&mut set, &source_name, &request)?;
+        (None, Some(source), selection)
+    } else {
+        request.source = sources::find(&source_name)?;
+        if !set.is_synchronous {
+            claim_slot(&mut set)?;
+        }
+        (Some(request.source), None, request.lock_source(role::current())?)
+    };
 
     let controls = Control::fixed(set.is_synchronous)
         .into_iter()
@@ -171,7 +191,8 @@ pub fn create(call: &Call) -> Result<()> {
         is_synchronous: set.is_synchronous,
         cscn_offset: set.cscn_offset,
         relation: Oid::INVALID,
-        source: Some(source),
+        source,
+        remote_source,
         is_source_dropped: false,
         keeps_old,
         keeps_new,
@@ -182,7 +203,7 @@ pub fn create(call: &Call) -> Result<()> {
         has_all_columns: request.list.is_none(),
         key_columns,
         storage_parameters: options.storage_parameters,
-        start_position: wal::end(),
+        start_position: if set.is_remote { catalog::remote::NOT_STARTED } else { wal::end() },
         created_by: xact::top_id() as i64,
         purged_through: 0,
     };
@@ -190,7 +211,7 @@ pub fn create(call: &Call) -> Result<()> {
     if initial_load {
         loads::request(&table, true, Some(Clock::from(&table).high_water()? + 1))?;
     }
-    sources::adopt(source)
+    source.map_or(Ok(()), sources::adopt)
 }
 
 fn on_content_change(arguments: Arguments) -> Result<Option<OnContentChange>> {
@@ -260,11 +281,18 @@ pub fn alter(call: &Call) -> Result<()> {
 
     if is_adding {
         columns::check_controls(&controls, table.is_synchronous)?;
-        let source =
-            table.live_source().ok_or_else(|| lookup::no_such_source("of this change table"))?;
+        let source = table
+            .live_source()
+            .or(table.remote_source)
+            .ok_or_else(|| lookup::no_such_source("of this change table"))?;
         let request =
             Request { source, list: Some(list), controls, is_synchronous: table.is_synchronous };
-        let selection = request.lock_source(store::owner_of(table.relation)?)?;
+        let selection = match table.remote_source {
+            Some(_) => {
+                remote_tables::extend(&super::sets::lock_own(&sets::get(table.set_id)?)?, &request)?
+            }
+            None => request.lock_source(store::owner_of(table.relation)?)?,
+        };
         definition::lock(&table)?;
         if request.controls.contains(&Control::RowId) {
             table.key_columns = selection.key_columns;
@@ -375,10 +403,11 @@ pub fn remove(call: &Call) -> Result<()> {
 pub fn forget(table: &ChangeTable) -> Result<()> {
     tables::delete(table)?;
     if !table.is_synchronous {
-        let set = sets::lock(table.set_id, Mode::Exclusive)?;
+        let mut set = sets::lock(table.set_id, Mode::Exclusive)?;
         if tables::in_set(set.id)?.is_empty() {
             sets::clear_problem(set.id)?;
-            sets::update(&ChangeSet { slot_id: None, ..set })?;
+            sets::give_up_slot(&mut set)?;
+            sets::update(&set)?;
         }
     }
     table.live_source().map_or(Ok(()), sources::release)

@@ -1,56 +1,29 @@
 //! The reader of this server's WAL.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::notes::{Message, Note};
-use super::{Spool, shapes};
-use crate::change::{Commit, Contents, Event, Operation, Shape};
+use super::{Queue, Spool, Transaction, shapes};
+use crate::change::{Commit, Shape};
 use crate::pg::decoding::{Author, Committed, Consumer, Images};
 use crate::pg::relation::Relation;
 use crate::pg::tape::Lifetime;
 use crate::pg::xact::{self, Xid};
 use crate::pg::{Oid, Result};
 
-/// Decoding pauses for the writer when this many bytes of transactions are waiting.
-const BATCH_BYTES: usize = 16 * 1024 * 1024;
-
-pub struct Transaction {
-    pub commit: Commit,
-    pub changes: Spool,
-}
-
-impl Transaction {
-    pub fn is_seen_by(&self, snapshot: &xact::Snapshot) -> bool {
-        self.commit.xid.is_none_or(|xid| snapshot.has_ended(xid as Xid))
-    }
-}
-
 #[derive(Default)]
 pub struct LocalReader {
     sources: FxHashSet<Oid>,
     open: FxHashMap<Xid, Spool>,
-    /// In commit order.
-    committed: VecDeque<Transaction>,
-    committed_bytes: usize,
+    pub queue: Queue,
 }
 
 impl LocalReader {
     pub fn set_sources(&mut self, sources: impl Iterator<Item = Oid>) {
         self.sources = sources.collect();
         shapes::forget(None);
-    }
-
-    pub fn committed(&mut self) -> &mut [Transaction] {
-        self.committed.make_contiguous()
-    }
-
-    /// Forgets the first `count` committed transactions.
-    pub fn release(&mut self, count: usize) {
-        self.committed.drain(..count);
-        self.committed_bytes = self.committed.iter().map(|waiting| waiting.changes.size()).sum();
     }
 
     fn shape(&self, table: &Relation) -> Result<Option<Rc<Shape>>> {
@@ -70,17 +43,7 @@ impl Consumer for LocalReader {
             return spool.push_row(by.sub, &shape, &images);
         }
         // Only DDL that ran with event triggers off can have let this happen.
-        for source in shape.sources.iter().map(|columns| columns.source) {
-            if !spool
-                .events()
-                .any(|event| event.source == source && event.operation == Operation::Skip)
-            {
-                let cause = "rows were changed without REPLICA IDENTITY FULL".to_owned();
-                let event = Event::new(source, Operation::Skip, cause, Contents::Unknown);
-                spool.push_note(by.sub, Note::Event(event), None)?;
-            }
-        }
-        Ok(())
+        shape.sources.iter().try_for_each(|columns| spool.push_unreadable(by.sub, columns.source))
     }
 
     fn truncate(&mut self, by: Author, tables: &[Relation]) -> Result<()> {
@@ -109,15 +72,14 @@ impl Consumer for LocalReader {
     }
 
     fn commit(&mut self, Committed { xid, lsn, time, survivors }: Committed) {
-        let Some(mut changes) = self.open.remove(&xid).filter(|changes| changes.count() > 0) else {
+        let Some(mut changes) = self.open.remove(&xid) else {
             return;
         };
         if let Some(survivors) = survivors {
             changes.keep_only(survivors);
         }
-        self.committed_bytes += changes.size();
         let commit = Commit { position: lsn, time, xid: Some(xact::widen(xid)) };
-        self.committed.push_back(Transaction { commit, changes });
+        self.queue.push(Transaction { commit, changes });
     }
 
     fn abort(&mut self, top: Xid) {
@@ -125,6 +87,6 @@ impl Consumer for LocalReader {
     }
 
     fn is_full(&self) -> bool {
-        self.committed_bytes >= BATCH_BYTES
+        self.queue.is_full()
     }
 }

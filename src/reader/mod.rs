@@ -2,8 +2,11 @@
 
 pub mod local;
 pub mod notes;
+mod queue;
+pub mod remote;
 pub mod shapes;
 mod spool;
 pub mod trigger;
 
+pub use queue::{Queue, Transaction};
 pub use spool::Spool;

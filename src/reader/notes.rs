@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::catalog::serving;
 use crate::change::{Event, Statement};
 use crate::pg::xact::{self, Xid};
 use crate::pg::{Local, Oid, Result, Timestamp, role, wal};
@@ -43,8 +44,16 @@ impl StatementTracker {
 
 static LOGGED: Local<StatementTracker> = Local::new(StatementTracker::NEW);
 
+/// The prefix of the messages of a database with this token.
+pub fn prefix(token: &str) -> String {
+    format!("pg_cdc {token}")
+}
+
 fn log(note: Note) -> Result<()> {
-    wal::emit_message(&serde_json::to_vec(&Message { subtransaction: xact::current_id(), note })?);
+    wal::emit_message(
+        &prefix(&serving::token()?),
+        &serde_json::to_vec(&Message { subtransaction: xact::current_id(), note })?,
+    );
     Ok(())
 }
 

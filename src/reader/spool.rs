@@ -67,6 +67,22 @@ impl Spool {
         Ok(())
     }
 
+    /// Records a change whose old row is not whole in the log.
+    pub fn push_unreadable(&mut self, tag: Xid, source: Oid) -> Result<()> {
+        let is_known = |(by, event): &(Xid, Event)| {
+            *by == tag && event.source == source && event.operation == Operation::Skip
+        };
+        if self.events.iter().any(is_known) {
+            return Ok(());
+        }
+        let cause = "rows were changed without REPLICA IDENTITY FULL".to_owned();
+        self.push_note(
+            tag,
+            Note::Event(Event::new(source, Operation::Skip, cause, Contents::Unknown)),
+            None,
+        )
+    }
+
     /// How many rows and events there are, at most.
     pub fn count(&self) -> u64 {
         self.count

@@ -294,6 +294,13 @@ impl Output {
         let (table, commit) = (&target.table, stamp.commit);
         let cscn = Clock::from(table).cscn(commit.position);
         stamp.rsid += 1;
+        if event.is_implied {
+            return if replaces_a_column {
+                self.push_break("X", &event.statement, stamp, arena)
+            } else {
+                Ok(())
+            };
+        }
         let user = stamp.statement.as_ref().map(|author| author.name.as_str());
         tables::add_history(table.id, (cscn, stamp.rsid), commit.time, user, event)?;
         if target.has(Control::DdlOperation) {

@@ -29,7 +29,9 @@ pub enum Field {
 impl Target {
     /// Leaves out the tables that have nothing more to capture.
     pub fn load_all(tables: Vec<ChangeTable>) -> Result<Vec<std::rc::Rc<Self>>> {
-        let live = tables.into_iter().filter_map(|table| Some((table.source?, table)));
+        let live = tables
+            .into_iter()
+            .filter_map(|table| Some((table.source.or(table.remote_source)?, table)));
         live.map(|(source, table)| Self::load(table, source).map(Into::into)).collect()
     }
 
@@ -54,7 +56,8 @@ impl Target {
         self.table.is_synchronous
             || commit.xid.is_none()
             || commit.position >= self.table.start_position
-                && commit.xid != Some(self.table.created_by as u64)
+                && (self.table.remote_source.is_some()
+                    || commit.xid != Some(self.table.created_by as u64))
     }
 
     pub fn is_concerned_by(&self, event: &Event) -> bool {
@@ -63,13 +66,21 @@ impl Target {
 
     /// Whether a set with `stop_on_ddl` stops at an event of this table's.
     pub fn stops_at(&self, event: &Event) -> bool {
-        event.operation != Operation::Skip && (event.reshapes || self.changes_contents(event))
+        event.operation != Operation::Skip
+            && !event.is_implied
+            && (event.reshapes || self.changes_contents(event))
     }
 
     /// Whether the event changes what replaying this table's rows should give.
     pub(super) fn changes_contents(&self, event: &Event) -> bool {
         match &event.contents {
             Contents::Unchanged => false,
+            // A remote table gains a column only with its first row after the DDL.
+            Contents::Recomputed(_)
+                if self.table.remote_source.is_some() && self.table.follows_columns() =>
+            {
+                true
+            }
             Contents::Recomputed(numbers) => {
                 self.source_numbers().any(|own| numbers.contains(&own))
             }

@@ -70,6 +70,14 @@ pub fn subscribe_to_source(call: &Call) -> Result<()> {
         name: arguments.name("source_table")?,
     };
     let subscription = inactive_subscription(arguments)?;
+    if sets::get(subscription.set_id)?.is_remote {
+        return subscribe(
+            arguments,
+            &subscription,
+            tables::of_remote_source(subscription.set_id, &name)?,
+            &format!("table {name}"),
+        );
+    }
     let source = relation::find_qualified(&name).ok_or_else(|| {
         Error::new(SqlState::ERRCODE_UNDEFINED_TABLE, format!("source table {name} does not exist"))
             .oracle(31432)

@@ -167,7 +167,7 @@ pub fn extend(call: &Call) -> Result<()> {
     if let Some(error) = obstacle.filter(|_| is_empty) {
         return Err(error);
     }
-    if !set.is_enabled && !set.has_ended {
+    if !set.is_running() && !set.has_ended {
         stop.unwrap_or_else(|| waiting::disabled_error(set)).warn();
     }
     if let Some(table) = loading.filter(|_| upper_bound.is_none()) {

@@ -1,33 +1,20 @@
-//! The life of a capture worker: its slot, its loop, and its failures.
+//! The life of a capture worker: its start and its failures.
 //!
 //! The slot is confirmed only up to a bookmark that has been flushed, so a slot ahead of its
 //! bookmark always means that changes are missing.
 
 use std::time::{Duration, Instant};
 
-use super::delivery::{Delivery, Outcome};
 use super::shared::{self, Seat};
-use crate::catalog::sets::{self, ChangeSet, Progress};
-use crate::catalog::{self};
-use crate::pg::decoding::{self, Decoder};
+use crate::catalog;
+use crate::catalog::sets::{self, ChangeSet};
 use crate::pg::lock::Mode;
-use crate::pg::spi::Sees;
-use crate::pg::{Error, Lsn, Result, Timestamp, error, process, setting, slot, wal, xact};
+use crate::pg::{Error, Lsn, Result, decoding, error, process, slot, xact};
 
-/// The server hands over a transaction in pieces of this size. Small ones stay in the processor's
-/// cache, and bound the worker's memory.
-const MOST_DECODING_MEMORY_KB: i32 = 4096;
-/// Under load, commits gather for this long, so that each of our transactions takes many.
-const GATHER: Duration = Duration::from_millis(5);
-const BUSY_PAUSE: Duration = Duration::from_millis(10);
-/// Commits in other databases do not wake us, but the slot has to follow them too.
-const IDLE: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
 pub fn run(set: i32, slot_id: i64) -> Result<()> {
     let Some(seat) = shared::take_seat(set, slot_id)? else { return Ok(()) };
-    let memory = setting::logical_decoding_work_mem().min(MOST_DECODING_MEMORY_KB);
-    setting::set_for_process(c"logical_decoding_work_mem", &memory.to_string());
     let result = error::catch(|| capture(seat));
     xact::abort();
     decoding::forget_history();
@@ -47,75 +34,16 @@ pub fn own_set(seat: &Seat) -> Result<Option<ChangeSet>> {
 
 /// Returns when there is nothing more for this worker to do.
 fn capture(seat: &'static Seat) -> Result<()> {
-    let Some((set, slot_name)) =
-        xact::run(|| own_set(seat))?.and_then(|set| Some((set.clone(), set.slot_name()?)))
-    else {
-        return Ok(());
-    };
+    let Some(set) = xact::run(|| own_set(seat))? else { return Ok(()) };
     process::report_activity(&format!("capturing change set {}", set.name));
-    let progress = establish_slot(&set, &slot_name)?;
-    if !set.is_enabled {
-        return Ok(());
-    }
-    let decoder = xact::run(|| Decoder::start(&slot_name, progress.bookmark))?;
-    // Only now is the slot ours, and safe from being moved.
-    if slot::find(&slot_name).is_none_or(|slot| slot.confirmed > progress.bookmark) {
-        return Err(gap(&slot_name, "was advanced or replaced by someone else"));
-    }
-    let mut delivery = Delivery::new(seat, set, progress, decoder);
-    loop {
-        process::reload_settings();
-        if seat.take_unflushed() {
-            wal::flush(wal::end());
-        }
-        let (now, limit) = (Timestamp::now(), wal::flushed());
-        match delivery.advance(limit, now)? {
-            Outcome::Finished => return Ok(()),
-            Outcome::Behind => {}
-            Outcome::Held => process::wait(BUSY_PAUSE),
-            Outcome::CaughtUp { has_moved: true } => process::wait(GATHER),
-            Outcome::CaughtUp { has_moved: false } => listen(seat, limit),
-        }
+    if set.is_remote {
+        super::remote::capture(seat, &set)
+    } else {
+        super::local::capture(seat, set)
     }
 }
 
-/// Sleeps until a commit after `limit`, or for a while.
-fn listen(seat: &Seat, limit: Lsn) {
-    seat.set_listening(true);
-    if seat.take_unflushed() {
-        wal::flush(wal::end());
-    }
-    if wal::flushed() == limit {
-        process::wait(IDLE);
-    }
-    seat.set_listening(false);
-}
-
-fn establish_slot(set: &ChangeSet, name: &str) -> Result<Progress> {
-    let mut progress = xact::run(|| sets::progress(set.id, Sees::Latest))?;
-    if progress.slot_id == set.slot_id {
-        return slot::find(name).map(|_| progress).ok_or_else(|| gap(name, "no longer exists"));
-    }
-    // A slot that is there without a bookmark was made just before a crash, and never used.
-    if slot::find(name).is_none() {
-        xact::run(|| {
-            super::prerequisites::check_settings()?;
-            decoding::create_slot(name);
-            Ok(())
-        })?;
-        decoding::forget_history();
-    }
-    progress.slot_id = set.slot_id;
-    progress.bookmark = slot::find(name).ok_or_else(|| gap(name, "no longer exists"))?.confirmed;
-    xact::run(|| {
-        sets::clear_problem(set.id)?;
-        sets::save_progress(set.id, &progress)
-    })?;
-    wal::flush(wal::last_commit());
-    Ok(progress)
-}
-
-fn gap(slot: &str, what: &str) -> Error {
+pub fn gap(slot: &str, what: &str) -> Error {
     Error::wrong_state(format!("replication slot \"{slot}\" {what}, so changes are missing")).hint(
         "Drop the set's change tables and create them again, then reload what is fed from them.",
     )

@@ -2,11 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use super::remote::cleanup::CLEANUP;
+use super::remote::setup;
 use super::{Job, loader, shared, synchronous};
 use crate::catalog::sets::{self, ChangeSet};
-use crate::catalog::{self};
+use crate::catalog::{self, remote, serving};
 use crate::pg::hooks::{self, Ending, Hooks};
 use crate::pg::process::Worker;
+use crate::pg::spi::Sees;
 use crate::pg::{Error, Local, Lsn, Result, process, slot, wal, xact};
 use crate::reader::{notes, trigger};
 
@@ -20,6 +23,10 @@ const BLOCKER_NOTICE_AFTER: Duration = Duration::from_secs(1);
 struct Awaited {
     starting: Vec<ChangeSet>,
     leaving: Vec<String>,
+    reserving: Vec<String>,
+    /// Whether a remote source is to be rid of something.
+    is_cleaning: bool,
+    ticket: u64,
 }
 
 static AWAITED: Local<Option<Awaited>> = Local::new(None);
@@ -80,15 +87,32 @@ fn before_end(ending: Ending) -> Result<()> {
     let mut starting = Vec::new();
     for set in all.into_iter().filter(|set| catalog::is_announced(set.id) && set.slot_id.is_some())
     {
-        if sets::progress(set.id, crate::pg::spi::Sees::Latest)?.slot_id != set.slot_id {
+        let is_due = match set.is_remote {
+            true => setup::is_due(&set)?,
+            false => sets::progress(set.id, Sees::Latest)?.slot_id != set.slot_id,
+        };
+        if is_due {
             starting.push(set);
         }
     }
-    AWAITED.replace(Some(Awaited { starting, leaving }));
+    let mut awaited = Awaited { starting, leaving, ..Awaited::default() };
+    if catalog::is_installed() {
+        awaited.is_cleaning = remote::leftovers()?
+            .iter()
+            .any(|leftover| leftover.created_by as u64 == xact::top_id());
+        let reservations = serving::reservations()?.into_iter();
+        let made = reservations
+            .filter(|one| !one.has_slot && catalog::is_announced(serving::RESERVATIONS));
+        awaited.reserving = made.map(|one| one.name).collect();
+    }
+    AWAITED.replace(Some(awaited));
     Ok(())
 }
 
 fn committed() {
+    AWAITED.with(|awaited| {
+        awaited.iter_mut().for_each(|awaited| awaited.ticket = shared::draw_ticket())
+    });
     let announcements = catalog::announcements();
     let mut loading: Vec<_> = announcements
         .iter()
@@ -101,7 +125,7 @@ fn committed() {
         shared::seats()
             .filter(|seat| catalog::is_announced(seat.set()))
             .for_each(shared::Seat::tell_of_change);
-        if !process::is_worker() {
+        if !process::is_worker() || catalog::is_announced(serving::RESERVATIONS) {
             shared::request_supervision(false);
         }
     }
@@ -116,31 +140,51 @@ fn committed() {
 /// The locks are gone, so those whom the worker waits for are not waiting for us. The commit is
 /// done, so nothing here may fail.
 fn released() {
-    let Some(Awaited { starting, leaving }) = AWAITED.take() else { return };
+    let Some(Awaited { starting, leaving, reserving, is_cleaning, ticket }) = AWAITED.take() else {
+        return;
+    };
     let mut is_patient = true;
     for set in &starting {
-        if let Err(cause) = await_slot(set, &mut is_patient) {
+        if let Err(cause) = await_slot(set, ticket, &mut is_patient) {
             Error::remark(format!("change set \"{}\" has not started capturing", set.name))
                 .detail(format!("{cause} Changes that commit before it starts are not captured."))
                 .hint("Watch its state in cdc_monitor.change_sets, or call cdc_subscribe.wait_for_capture.")
                 .warn();
         }
     }
+    for name in &reserving {
+        let mut last_seen = Instant::now();
+        while is_patient && !is_ready(name) && last_seen.elapsed() < PATIENCE {
+            last_seen = slot::find(name).map_or(last_seen, |_| Instant::now());
+            is_patient = process::wait_after_commit(POLL);
+        }
+        if !is_ready(name) {
+            Error::remark("the position has not been reserved yet")
+                .detail("Changes that commit before it is are not kept.")
+                .hint("Watch its state in cdc_monitor.reservations.")
+                .warn();
+        }
+    }
     let began = Instant::now();
-    while is_patient
-        && began.elapsed() < PATIENCE
-        && slot::ours().iter().any(|slot| leaving.contains(&slot.name))
-    {
+    let is_left = || {
+        slot::ours().iter().any(|slot| leaving.contains(&slot.name))
+            || is_cleaning && !shared::is_settled(CLEANUP, ticket)
+    };
+    while is_patient && began.elapsed() < PATIENCE && is_left() {
         is_patient = process::wait_after_commit(POLL);
     }
 }
 
-fn await_slot(set: &ChangeSet, is_patient: &mut bool) -> Result<(), &'static str> {
+fn is_ready(slot: &str) -> bool {
+    slot::find(slot).is_some_and(|slot| slot.is_ready)
+}
+
+fn await_slot(set: &ChangeSet, ticket: u64, is_patient: &mut bool) -> Result<(), &'static str> {
     let name = set.slot_name().unwrap_or_default();
     let began = Instant::now();
     let mut last_seen = began;
     let mut named = None;
-    while !slot::find(&name).is_some_and(|slot| slot.is_ready) {
+    while !(if set.is_remote { shared::is_settled(set.id, ticket) } else { is_ready(&name) }) {
         if !*is_patient {
             return Err("The wait for its replication slot was cancelled.");
         }

@@ -10,7 +10,7 @@ use crate::pg::{Error, Oid, Result, xact};
 use crate::settings;
 
 /// How often a database with change tables is looked at unasked.
-const ROUND: Duration = Duration::from_secs(60);
+pub const ROUND: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_secs(1);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(10);
 

@@ -11,7 +11,7 @@ use crate::pg::lock::{self, Key, Mode};
 use crate::pg::process::{self, Worker};
 use crate::pg::xact::{self, Snapshot};
 use crate::pg::{Result, SqlState, error, relation, setting};
-use crate::store::load::{self, Cut, Members};
+use crate::store::load::{self, Members};
 use crate::store::segments::{Growth, lock_briefly};
 use crate::store::{follow, positions};
 
@@ -112,7 +112,7 @@ fn try_load(table: i32) -> Result<Option<Vec<Growth>>> {
         return Ok(None);
     }
     let snapshot = Snapshot::latest();
-    if !members.are_all_of(source)? {
+    if !members.are_all()? {
         return Ok(None);
     }
     let mut requests = loads::pending(table.set_id)?;
@@ -121,6 +121,7 @@ fn try_load(table: i32) -> Result<Option<Vec<Growth>>> {
     lock::release_relation(tail, Mode::Share);
     lock::release_relation(tail, Mode::ShareUpdateExclusive);
 
-    let cut = Cut { position, last_rsid, snapshot: &snapshot };
-    Ok(Some(load::run(table.id, &requests, &members, &cut)?.1))
+    Ok(Some(
+        load::run(table.id, &requests, &mut members.seen_by(&snapshot), position, last_rsid)?.1,
+    ))
 }

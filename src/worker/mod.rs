@@ -11,7 +11,10 @@ mod delivery;
 mod housekeeper;
 mod launcher;
 mod loader;
+mod local;
 pub mod prerequisites;
+mod remote;
+mod reservations;
 pub mod shared;
 mod supervisor;
 pub mod synchronous;
@@ -28,6 +31,8 @@ enum Job {
     Supervise { database: Oid },
     Capture { database: Oid, set: i32, slot_id: i64 },
     KeepHouse { database: Oid, purge: bool },
+    CleanUp { database: Oid },
+    Reserve { database: Oid },
     Load { database: Oid, set: i32 },
     Tend { database: Oid, growth: Growth },
 }
@@ -39,6 +44,7 @@ impl process::Job for Job {
         match self {
             Self::Launch => "pg_cdc launcher",
             Self::Supervise { .. } => "pg_cdc supervisor",
+            Self::CleanUp { .. } | Self::Reserve { .. } => "pg_cdc slot keeper",
             Self::Load { .. } => "pg_cdc loader",
             Self::Capture { .. } => "pg_cdc capture",
             Self::KeepHouse { .. } | Self::Tend { .. } => "pg_cdc housekeeper",
@@ -51,6 +57,8 @@ impl process::Job for Job {
             Self::Supervise { database }
             | Self::Capture { database, .. }
             | Self::Load { database, .. }
+            | Self::CleanUp { database }
+            | Self::Reserve { database }
             | Self::KeepHouse { database, .. }
             | Self::Tend { database, .. } => Some(database),
         }
@@ -61,6 +69,8 @@ impl process::Job for Job {
         match self {
             Self::Launch => launcher::run(),
             Self::Supervise { .. } => supervisor::run(),
+            Self::CleanUp { .. } => remote::cleanup::run(),
+            Self::Reserve { .. } => reservations::create_slots(),
             Self::Load { set, .. } => loader::run(set),
             Self::Capture { set, slot_id, .. } => capture::run(set, slot_id),
             Self::KeepHouse { purge, .. } => housekeeper::run(purge),
@@ -81,6 +91,7 @@ fn override_session_defaults() {
         (c"lock_timeout", "0"),
         (c"transaction_timeout", "0"),
         (c"jit", "off"),
+        (c"lc_monetary", "C"),
         // What a worker loses in a crash it does again, and it must not wait for a standby.
         (c"synchronous_commit", "off"),
     ] {

@@ -3,13 +3,33 @@
 use std::ffi::CStr;
 
 use super::shared;
+use crate::catalog::sets::ChangeSet;
 use crate::pg::text::quote_literal;
 use crate::pg::{Error, Result, SqlState, setting, slot};
 
 const LIBRARY: &str = "pg_cdc";
 
-/// Names every missing setting at once, since most take a restart.
+/// For capture from this server's own WAL.
 pub fn check_settings() -> Result<()> {
+    check(true, true)
+}
+
+/// For capture from another server.
+pub fn check_preloaded() -> Result<()> {
+    check(false, false)
+}
+
+pub fn check_for(set: &ChangeSet) -> Result<()> {
+    check(!set.is_remote, !set.is_remote)
+}
+
+/// For reserving a position on behalf of another server.
+pub fn check_reservable() -> Result<()> {
+    check(true, false).and_then(|()| check_free_slot())
+}
+
+/// Names every missing setting at once, since most take a restart.
+fn check(decodes: bool, uses_plugin: bool) -> Result<()> {
     let with_library = |name: &CStr, libraries: Vec<String>| {
         let others = libraries.iter().map(String::as_str).filter(|library| *library != LIBRARY);
         let libraries: Vec<_> = others.chain([LIBRARY]).map(quote_literal).collect();
@@ -17,7 +37,7 @@ pub fn check_settings() -> Result<()> {
         (format!("{LIBRARY} in {name}"), format!("{name} = {}", libraries.join(", ")))
     };
     let mut missing = Vec::new();
-    if setting::get(c"wal_level").as_deref() != Some("logical") {
+    if decodes && setting::get(c"wal_level").as_deref() != Some("logical") {
         missing.push(("wal_level = logical".to_owned(), "wal_level = logical".to_owned()));
     }
     if shared::desk().is_none() {
@@ -26,8 +46,8 @@ pub fn check_settings() -> Result<()> {
     }
     let needs_restart = !missing.is_empty();
     let name = c"output_plugin_libraries";
-    if let Some(allowed) =
-        setting::list(name).filter(|allowed| !allowed.iter().any(|library| library == LIBRARY))
+    if let Some(allowed) = setting::list(name)
+        .filter(|allowed| uses_plugin && !allowed.iter().any(|library| library == LIBRARY))
     {
         missing.push(with_library(name, allowed));
     }

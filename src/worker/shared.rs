@@ -29,6 +29,9 @@ pub struct Desk {
     /// A request found no room, so every database needs a visit.
     has_overflowed: AtomicBool,
     last_finding: AtomicU8,
+    tickets: AtomicU64,
+    /// For some sets, the last ticket by which they were settled, after their database and id.
+    settled: [[(AtomicU64, AtomicU64); 32]; 32],
 }
 
 /// What the supervisor found.
@@ -56,6 +59,40 @@ pub fn request_supervision(after_pause: bool) {
         desk.has_overflowed.store(true, SeqCst);
     }
     process::wake(desk.launcher.load(SeqCst));
+}
+
+/// A number that a committed transaction draws, to wait with for work at a remote source.
+pub fn draw_ticket() -> u64 {
+    desk().map_or(0, |desk| desk.tickets.fetch_add(1, SeqCst) + 1)
+}
+
+/// Whoever reads the catalog from now on sees the transactions that have drawn up to this ticket.
+pub fn current_ticket() -> u64 {
+    desk().map_or(0, |desk| desk.tickets.load(SeqCst))
+}
+
+/// Where two sets share a place, the worst is a needless warning.
+fn place_of(set: i32) -> Option<(u64, &'static (AtomicU64, AtomicU64))> {
+    let database = process::database().to_u32();
+    let place = &desk()?.settled[database as usize % 32][set as usize % 32];
+    Some((u64::from(database) << 32 | u64::from(set as u32), place))
+}
+
+/// Tells the holders of tickets up to `ticket` that the set's source needs no more work.
+pub fn settle(set: i32, ticket: u64) {
+    if let Some((key, (owner, settled))) = place_of(set) {
+        if owner.load(SeqCst) != key {
+            settled.store(0, SeqCst);
+            owner.store(key, SeqCst);
+        }
+        settled.fetch_max(ticket, SeqCst);
+    }
+}
+
+pub fn is_settled(set: i32, ticket: u64) -> bool {
+    place_of(set).is_some_and(|(key, (owner, settled))| {
+        owner.load(SeqCst) == key && settled.load(SeqCst) >= ticket
+    })
 }
 
 impl Desk {
@@ -105,6 +142,10 @@ pub struct Seat {
     /// Whether a commit is waiting for someone to flush it.
     has_unflushed: AtomicBool,
     has_failed: AtomicBool,
+    /// Counts the requests for the end of a remote source's log, and those that `head` answers.
+    questions: AtomicU64,
+    answered: AtomicU64,
+    head: AtomicU64,
 }
 
 static OWN_SEAT: Local<Option<&'static Seat>> = Local::new(None);
@@ -129,6 +170,7 @@ pub fn take_seat(set: i32, slot_id: i64) -> Result<Option<&'static Seat>> {
     seat.slot_id.store(slot_id, SeqCst);
     seat.address.store(process::address(), SeqCst);
     seat.delivered.store(0, SeqCst);
+    seat.set_head(Lsn::default(), seat.questions());
     seat.has_failed.store(false, SeqCst);
     seat.database.store(process::database().to_u32(), SeqCst);
     OWN_SEAT.replace(Some(seat));
@@ -201,6 +243,30 @@ impl Seat {
 
     pub fn set_delivered(&self, position: Lsn) {
         self.delivered.fetch_max(position.0, SeqCst);
+    }
+
+    /// Returns the question's number.
+    pub fn ask_for_head(&self) -> u64 {
+        let number = self.questions.fetch_add(1, SeqCst) + 1;
+        self.wake();
+        number
+    }
+
+    pub fn questions(&self) -> u64 {
+        self.questions.load(SeqCst)
+    }
+
+    pub fn answered(&self) -> u64 {
+        self.answered.load(SeqCst)
+    }
+
+    pub fn head(&self) -> Lsn {
+        Lsn(self.head.load(SeqCst))
+    }
+
+    pub fn set_head(&self, head: Lsn, answered: u64) {
+        self.head.store(head.0, SeqCst);
+        self.answered.store(answered, SeqCst);
     }
 
     pub fn has_failed(&self) -> bool {

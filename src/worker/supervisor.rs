@@ -1,6 +1,7 @@
 //! Brings one database's workers and slots in line with its catalog, and exits.
 
 use super::Job;
+use super::remote::{cleanup, setup};
 use super::shared::{self, Finding};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::{self, tables};
@@ -11,6 +12,7 @@ use crate::pg::{Error, Result, SqlState, setting, slot, wal, xact};
 pub fn run() -> Result<()> {
     // Other databases are waiting their turn.
     setting::set_for_process(c"lock_timeout", "1s");
+    let ticket = shared::current_ticket();
     let finding = xact::run(|| {
         let is_installed = catalog::is_installed();
         let all = if is_installed { sets::all()? } else { Vec::new() };
@@ -19,6 +21,9 @@ pub fn run() -> Result<()> {
             if set.is_synchronous && !super::loader::due(set.id)?.is_empty() {
                 super::loader::revive(set.id)?;
             }
+            if set.is_remote && (set.slot_id.is_none() || !setup::is_due(set)?) {
+                shared::settle(set.id, ticket);
+            }
             if let Some(slot_id) = set.slot_id
                 && shared::find_seat(set.id, set.slot_id).is_none()
                 && needs_worker(set)?
@@ -26,7 +31,9 @@ pub fn run() -> Result<()> {
                 start_worker(set, slot_id)?;
             }
         }
-        Ok(if is_installed && tables::exist()? {
+        let has_reservations = super::reservations::supervise(is_installed)?;
+        let has_leftovers = is_installed && cleanup::supervise(ticket)?;
+        Ok(if has_reservations || has_leftovers || is_installed && tables::exist()? {
             Finding::ChangeTables
         } else {
             Finding::NoChangeTables
@@ -36,11 +43,13 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-/// A disabled set needs one only to create its slot.
+/// A disabled set needs one only to create its slot, or to change its source.
 fn needs_worker(set: &ChangeSet) -> Result<bool> {
     let has_stopped = sets::problem(set.id)?.is_some_and(|problem| problem.has_stopped);
     Ok(!has_stopped
-        && (set.is_enabled || sets::progress(set.id, Sees::Latest)?.slot_id != set.slot_id))
+        && (set.is_running()
+            || set.is_remote && setup::is_due(set)?
+            || sets::progress(set.id, Sees::Latest)?.slot_id != set.slot_id))
 }
 
 fn start_worker(set: &ChangeSet, slot_id: i64) -> Result<()> {

@@ -2,11 +2,12 @@
 
 use std::time::{Duration, Instant};
 
+use super::shared::Seat;
 use super::{loader, prerequisites, shared};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::{self, loads};
 use crate::pg::text::{quote_identifier, quote_literal};
-use crate::pg::{Error, Result, SqlState, process, relation, wal};
+use crate::pg::{Error, Lsn, Result, SqlState, process, relation, wal};
 use crate::store::positions;
 
 const LONGEST_POLL: Duration = Duration::from_millis(20);
@@ -21,6 +22,11 @@ pub fn stop_error(set: &ChangeSet) -> Result<Option<Error>> {
 }
 
 pub fn disabled_error(set: &ChangeSet) -> Error {
+    if set.is_enabled {
+        let source = quote_literal(&quote_identifier(&set.source_name));
+        return Error::wrong_state(format!("the change source of change set \"{}\" is disabled", set.name))
+            .hint(format!("Have its publisher run: SELECT cdc_publish.alter_hotlog_change_source({source}, enable_source => 'Y');"));
+    }
     Error::wrong_state(format!("change set \"{}\" is disabled", set.name))
         .detail("Its changes wait, and arrive when it is enabled.")
         .hint(format!(
@@ -51,20 +57,22 @@ pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
         return Err(Error::wrong_state("cannot wait for capture on a standby")
             .hint("Call it on the primary."));
     }
-    let (began, target) = (Instant::now(), wal::end());
+    let began = Instant::now();
+    let mut target = if set.is_remote { Target::Unknown } else { Target::Position(wal::end()) };
     if !set.is_synchronous {
-        wal::flush(target);
+        wal::flush(wal::end());
     } else if !loader::due(set.id)?.is_empty() {
         loader::revive(set.id)?;
     }
-    while !has_reached(set, target)? {
+    while !has_reached(set, &mut target)? {
         if began.elapsed() >= timeout {
             let problem = sets::problem(set.id)?
                 .map(|problem| format!("It is being retried after: {}.", problem.message));
             let message = format!("timed out waiting for change set \"{}\" to catch up", set.name);
             return Err(Error::new(SqlState::ERRCODE_QUERY_CANCELED, message)
                 .detail(
-                    problem.unwrap_or_else(|| format!("It has yet to reach position {target}.")),
+                    problem
+                        .unwrap_or_else(|| "It is still working through its backlog.".to_owned()),
                 )
                 .hint("See its state and lag in cdc_monitor.change_sets."));
         }
@@ -73,7 +81,29 @@ pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
     Ok(())
 }
 
-fn has_reached(set: &ChangeSet, target: crate::pg::Lsn) -> Result<bool> {
+/// The end of the source's log when the wait began. Only its worker can ask a remote source.
+enum Target {
+    Unknown,
+    Asked { worker: i32, question: u64 },
+    Position(Lsn),
+}
+
+impl Target {
+    fn is_delivered(&mut self, seat: &Seat) -> bool {
+        match *self {
+            Self::Position(position) => return seat.delivered() >= position,
+            Self::Asked { worker, question } if worker == seat.pid() => {
+                if seat.answered() >= question {
+                    *self = Self::Position(seat.head());
+                }
+            }
+            _ => *self = Self::Asked { worker: seat.pid(), question: seat.ask_for_head() },
+        }
+        false
+    }
+}
+
+fn has_reached(set: &ChangeSet, target: &mut Target) -> Result<bool> {
     let is_loaded = loads::pending(set.id)?.is_empty();
     if !is_loaded && catalog::is_announced(set.id) {
         return Err(not_committed(set));
@@ -84,9 +114,9 @@ fn has_reached(set: &ChangeSet, target: crate::pg::Lsn) -> Result<bool> {
             return Ok(false);
         }
         // The rows are there, but an earlier transaction that is committing holds windows back.
-        return Ok(positions::in_flight(set.id)
-            .iter()
-            .all(|held| held.is_prepared || held.id >= target.0));
+        return Ok(positions::in_flight(set.id).iter().all(|held| {
+            held.is_prepared || matches!(target, Target::Position(end) if held.id >= end.0)
+        }));
     }
     let set = sets::get(set.id)?;
     if let Some(error) = stop_error(&set)? {
@@ -95,7 +125,7 @@ fn has_reached(set: &ChangeSet, target: crate::pg::Lsn) -> Result<bool> {
     if set.has_ended {
         return Ok(true);
     }
-    if !set.is_enabled {
+    if !set.is_running() {
         return Err(disabled_error(&set));
     }
     if set.slot_id.is_none() {
@@ -103,11 +133,12 @@ fn has_reached(set: &ChangeSet, target: crate::pg::Lsn) -> Result<bool> {
     }
     match shared::find_seat(set.id, set.slot_id) {
         // Capture can itself ask for a load, so this is looked at last.
-        Some(seat) if seat.delivered() >= target => return Ok(loads::pending(set.id)?.is_empty()),
+        Some(seat) if target.is_delivered(seat) => return Ok(loads::pending(set.id)?.is_empty()),
+        Some(_) if set.is_remote => {}
         Some(seat) => seat.wake(),
         None if catalog::is_announced(set.id) => return Err(not_committed(&set)),
         None => {
-            prerequisites::check_settings()?;
+            prerequisites::check_for(&set)?;
             shared::request_supervision(true);
         }
     }

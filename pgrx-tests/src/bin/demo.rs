@@ -1,5 +1,7 @@
-//! Plays the EMP and DEPT story on a throw-away cluster.
+//! Plays the EMP and DEPT story on two throw-away clusters.
+
+use pg_cdc_tests::cookbook::{Form, play};
 
 fn main() {
-    pg_cdc_tests::cookbook::play();
+    play(Form::TwoServers);
 }

@@ -28,6 +28,14 @@ impl Actor {
         assert!(warnings.is_empty(), "{warnings:#?}\nin: {sql}");
     }
 
+    #[track_caller]
+    pub fn value(&mut self, sql: &str) -> String {
+        self.echo(sql);
+        let rows = self.session.query(sql);
+        print_table(&rows);
+        rows.iter().flat_map(cells).collect()
+    }
+
     /// Runs a query and prints its result, which must be `expected`: rows of the form `a|b`,
     /// without padding, and with nothing for a null.
     #[track_caller]

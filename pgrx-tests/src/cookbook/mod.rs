@@ -1,10 +1,13 @@
-//! The EMP and DEPT story of Oracle's "Asynchronous Change Data Capture Cookbook", on one
-//! database. It prints every step and checks every result, so it is both the demo and a test.
+//! The EMP and DEPT story of Oracle's "Asynchronous Change Data Capture Cookbook".
+//! It prints every step and checks every result, so it is both the demo and a test.
 
 mod actor;
+mod servers;
 
-use crate::{Cluster, SUPERUSER};
+use crate::SUPERUSER;
 use actor::{Actor, narrate};
+pub use servers::Form;
+use servers::Servers;
 
 // Queries that the story runs more than once.
 const CHANGE_SETS: &str = "\
@@ -50,10 +53,11 @@ const FIRST_EMP_CHANGES: [&str; 13] = [
 ];
 const FIRST_DEPT_CHANGES: [&str; 1] = ["D|40|OPERATIONS|BOSTON"];
 
-/// Plays the story on a cluster of its own. Panics at the first unexpected result.
-pub fn play() {
-    let cluster = Cluster::with_cdc();
-    let mut story = Story::cast(&cluster);
+/// Plays the story on clusters of its own. Panics at the first unexpected result.
+pub fn play(form: Form) {
+    let servers = Servers::start(form);
+    let mut story = Story::cast(&servers);
+    story.create_change_source();
     story.create_change_set();
     story.create_change_tables();
     story.subscribe();
@@ -70,59 +74,129 @@ fn changes(relation: &str, columns: &str) -> String {
     )
 }
 
-struct Story {
+struct Story<'a> {
+    servers: &'a Servers,
+    source_admin: Actor,
     admin: Actor,
     owner: Actor,
     publisher: Actor,
     subscriber: Actor,
 }
 
-impl Story {
-    fn cast(cluster: &Cluster) -> Self {
+impl<'a> Story<'a> {
+    fn cast(servers: &'a Servers) -> Self {
         narrate("Three ordinary roles: one owns the tables, one publishes, one subscribes.");
-        let mut admin = Actor::new(cluster, SUPERUSER);
-        for role in ["cdc_source", "cdc_stg_pub", "cdc_stg_user"] {
+        let (source, staging) = (servers.source(), &servers.staging);
+        let (mut source_admin, mut admin) =
+            (Actor::new(source, SUPERUSER), Actor::new(staging, SUPERUSER));
+        source_admin.run("CREATE USER cdc_source; CREATE SCHEMA AUTHORIZATION cdc_source;");
+        for role in ["cdc_stg_pub", "cdc_stg_user"] {
             admin.run(&format!("CREATE USER {role}; CREATE SCHEMA AUTHORIZATION {role};"));
         }
         admin.run("GRANT USAGE ON SCHEMA cdc_publish TO cdc_stg_pub;");
 
-        narrate("The owner has the familiar EMP and DEPT, and opens them to the publisher.");
-        let mut loader = cluster.connect_as("cdc_source");
-        loader.run(include_str!("tables.sql"));
-        let mut owner = Actor::new(cluster, "cdc_source");
-        owner.run(
-            "ALTER TABLE emp REPLICA IDENTITY FULL;
-             ALTER TABLE dept REPLICA IDENTITY FULL;
-             GRANT USAGE ON SCHEMA cdc_source TO cdc_stg_pub;
-             GRANT SELECT ON emp, dept TO cdc_stg_pub;",
-        );
+        narrate("The owner has the familiar EMP and DEPT.");
+        source.connect_as("cdc_source").run(include_str!("tables.sql"));
         Self {
+            servers,
+            source_admin,
             admin,
-            owner,
-            publisher: Actor::new(cluster, "cdc_stg_pub"),
-            subscriber: Actor::new(cluster, "cdc_stg_user"),
+            owner: Actor::new(source, "cdc_source"),
+            publisher: Actor::new(staging, "cdc_stg_pub"),
+            subscriber: Actor::new(staging, "cdc_stg_user"),
         }
     }
 
-    fn create_change_set(&mut self) {
-        narrate("This database's own WAL is a predefined change source.");
-        self.publisher.expect("SELECT global_name FROM global_name;", &["POSTGRES"]);
-        self.publisher.expect(
-            "SELECT source_name, source_type, source_database
-             FROM change_sources WHERE source_name = 'HOTLOG_SOURCE';",
-            &["HOTLOG_SOURCE|HOTLOG|POSTGRES"],
-        );
+    /// The names of the change source and of its database.
+    fn source_names(&self) -> (&'static str, &'static str) {
+        match self.servers.form {
+            Form::OneDatabase => ("HOTLOG_SOURCE", "POSTGRES"),
+            _ => ("EMP_DEPT_SRC", "SOURCE_DB"),
+        }
+    }
 
+    fn create_change_source(&mut self) {
+        let kind = match self.servers.form {
+            Form::OneDatabase => {
+                narrate("This database's own WAL is a predefined change source.");
+                self.owner.run(
+                    "ALTER TABLE emp REPLICA IDENTITY FULL;
+                     ALTER TABLE dept REPLICA IDENTITY FULL;
+                     GRANT USAGE ON SCHEMA cdc_source TO cdc_stg_pub;
+                     GRANT SELECT ON emp, dept TO cdc_stg_pub;",
+                );
+                self.publisher.expect("SELECT global_name FROM global_name;", &["POSTGRES"]);
+                "HOTLOG"
+            }
+            Form::ArchiveFedStandby => self.create_autolog_source('n', "AUTOLOG"),
+            _ => self.create_autolog_source('y', "AUTOLOG ONLINE"),
+        };
+        let (name, database) = self.source_names();
+        self.publisher.expect(
+            &format!("SELECT source_type, source_database FROM change_sources WHERE source_name = '{name}';"),
+            &[&format!("{kind}|{database}")],
+        );
+    }
+
+    fn create_autolog_source(&mut self, online_log: char, kind: &'static str) -> &'static str {
+        narrate("The change tables will be on another server, which logs in to this one.");
+        self.source_admin.run(
+            "CREATE USER cdc_link REPLICATION PASSWORD 'tiger' IN ROLE cdc_source;
+             GRANT CREATE ON DATABASE postgres TO cdc_link;
+             GRANT USAGE ON SCHEMA cdc_capture_adm TO cdc_link;",
+        );
+        self.admin.run("CREATE EXTENSION postgres_fdw;");
+        self.admin.run(&servers::link("source_db", self.servers.source()));
+        let mut standby = "NULL";
+        if let Some(cluster) = &self.servers.standby {
+            narrate("A standby does the decoding.");
+            self.source_admin.run(
+                "GRANT EXECUTE ON FUNCTION pg_log_standby_snapshot, pg_switch_wal TO cdc_link;",
+            );
+            self.admin.run(&servers::link("standby_db", cluster));
+            standby = "'standby_db'";
+        }
+
+        narrate(
+            "The source reserves a position in its log, and keeps the tables' changes from there.",
+        );
+        let mut link = Actor::new(self.servers.source(), SUPERUSER);
+        link.run("SET ROLE cdc_link;");
+        let first_scn = link.value("SELECT cdc_capture_adm.build();");
+        for table in ["emp", "dept"] {
+            link.run(&format!(
+                "SELECT cdc_capture_adm.prepare_table_instantiation('cdc_source.{table}');"
+            ));
+        }
+        self.servers.await_standby();
+        self.publisher.run(&format!(
+            "SELECT cdc_publish.create_autolog_change_source(
+                 change_source_name => 'emp_dept_src', description => 'Staff',
+                 source_database => 'source_db', first_scn => {first_scn},
+                 online_log => '{online_log}', standby_database => {standby});"
+        ));
+        kind
+    }
+
+    /// Waits, as the publisher, until all that the owner has committed is in the change tables.
+    fn wait(&mut self) {
+        self.servers.while_logs_switch(|| self.publisher.run(WAIT));
+    }
+
+    fn create_change_set(&mut self) {
+        let (source, _) = self.source_names();
         narrate("A change set groups tables whose changes belong together. It starts disabled.");
-        self.publisher.run(
+        self.publisher.run(&format!(
             "SELECT cdc_publish.create_change_set(
                  change_set_name => 'emp_dept_set', description => 'Staff changes',
-                 change_source_name => 'hotlog_source', stop_on_ddl => 'y');",
-        );
+                 change_source_name => '{source}', stop_on_ddl => 'y');",
+        ));
         self.publisher.expect(
             CHANGE_SETS,
-            &["EMP_DEPT_SET|Staff changes|HOTLOG_SOURCE|\
-               CDC$A_EMP_DEPT_SET|CDC$Q_EMP_DEPT_SET|CDC$T_EMP_DEPT_SET"],
+            &[&format!(
+                "EMP_DEPT_SET|Staff changes|{source}|\
+               CDC$A_EMP_DEPT_SET|CDC$Q_EMP_DEPT_SET|CDC$T_EMP_DEPT_SET"
+            )],
         );
         self.publisher.expect(APPLY_STATUS, &["DISABLED"]);
     }
@@ -153,24 +227,23 @@ impl Story {
              GRANT SELECT ON emp_ct, dept_ct TO cdc_stg_user;",
         );
         self.publisher.expect(CHANGE_TABLES, &["DEPT_CT|CDC_SOURCE|DEPT", "EMP_CT|CDC_SOURCE|EMP"]);
-        self.publisher.expect(
-            RULES,
-            &[
-                "DEPT|DDL|APPLY|CDC$A_EMP_DEPT_SET|POSTGRES",
-                "DEPT|DDL|CAPTURE|CDC$C_EMP_DEPT_SET|POSTGRES",
-                "DEPT|DML|APPLY|CDC$A_EMP_DEPT_SET|POSTGRES",
-                "DEPT|DML|CAPTURE|CDC$C_EMP_DEPT_SET|POSTGRES",
-                "EMP|DDL|APPLY|CDC$A_EMP_DEPT_SET|POSTGRES",
-                "EMP|DDL|CAPTURE|CDC$C_EMP_DEPT_SET|POSTGRES",
-                "EMP|DML|APPLY|CDC$A_EMP_DEPT_SET|POSTGRES",
-                "EMP|DML|CAPTURE|CDC$C_EMP_DEPT_SET|POSTGRES",
-            ],
-        );
+        let rules = [
+            "DEPT|DDL|APPLY|CDC$A_EMP_DEPT_SET",
+            "DEPT|DDL|CAPTURE|CDC$C_EMP_DEPT_SET",
+            "DEPT|DML|APPLY|CDC$A_EMP_DEPT_SET",
+            "DEPT|DML|CAPTURE|CDC$C_EMP_DEPT_SET",
+            "EMP|DDL|APPLY|CDC$A_EMP_DEPT_SET",
+            "EMP|DDL|CAPTURE|CDC$C_EMP_DEPT_SET",
+            "EMP|DML|APPLY|CDC$A_EMP_DEPT_SET",
+            "EMP|DML|CAPTURE|CDC$C_EMP_DEPT_SET",
+        ]
+        .map(|rule| format!("{rule}|{}", self.source_names().1));
+        self.publisher.expect(RULES, &rules.each_ref().map(String::as_str));
 
         narrate("Enabling the set starts its background worker.");
         self.publisher
             .run("SELECT cdc_publish.alter_change_set('emp_dept_set', enable_capture => 'Y');");
-        self.publisher.run(WAIT);
+        self.wait();
         self.publisher.expect(APPLY_STATUS, &["ENABLED"]);
     }
 
@@ -223,7 +296,7 @@ impl Story {
         self.owner.run("UPDATE emp SET comm = sal / 20 WHERE job = 'CLERK' AND deptno = 20;");
 
         narrate("They reach the change tables. An update is two rows: old (UO) and new (UN).");
-        self.publisher.run(WAIT);
+        self.wait();
         self.publisher.expect(&changes("emp_ct", PAY_COLUMNS), &FIRST_EMP_CHANGES);
         self.publisher.expect(&changes("dept_ct", DEPT_COLUMNS), &FIRST_DEPT_CHANGES);
         self.publisher.expect(
@@ -260,13 +333,14 @@ impl Story {
     }
 
     fn second_window(&mut self) {
+        self.servers.vacuum_catalog();
         narrate("A department opens, Doe gets another manager, and the Dallas clerks leave.");
         self.owner.run("INSERT INTO dept VALUES (50, 'MARKETING', 'SAN FRANCISCO');");
         self.owner.run("UPDATE emp SET mgr = 7782 WHERE ename = 'DOE';");
         self.owner.run("DELETE FROM emp WHERE job = 'CLERK' AND deptno = 20;");
 
         narrate("The next window holds exactly that.");
-        self.subscriber.run(WAIT);
+        self.servers.while_logs_switch(|| self.subscriber.run(WAIT));
         self.subscriber.run(EXTEND);
         self.subscriber.expect(
             &changes("emp_chg_view", "empno, ename, mgr, comm"),
@@ -305,12 +379,21 @@ impl Story {
         self.publisher.expect(CHANGE_SETS, &[]);
         self.publisher.expect(APPLY_STATUS, &[]);
 
+        if self.servers.form != Form::OneDatabase {
+            self.publisher.run("SELECT cdc_publish.drop_change_source('emp_dept_src');");
+            self.admin.run("DROP EXTENSION postgres_fdw CASCADE;");
+            self.servers.await_no_slots();
+            self.source_admin.expect("SELECT pubname FROM pg_publication;", &[]);
+            self.source_admin.run("DROP OWNED BY cdc_link; DROP USER cdc_link;");
+        }
+
         self.owner.run("DROP TABLE emp, dept;");
         narrate("These would fail if anything had been left behind.");
+        self.source_admin.run("DROP SCHEMA cdc_source; DROP USER cdc_source;");
         self.admin.run(
-            "DROP SCHEMA cdc_source, cdc_stg_pub, cdc_stg_user;
+            "DROP SCHEMA cdc_stg_pub, cdc_stg_user;
              REVOKE USAGE ON SCHEMA cdc_publish FROM cdc_stg_pub;
-             DROP USER cdc_source, cdc_stg_pub, cdc_stg_user;",
+             DROP USER cdc_stg_pub, cdc_stg_user;",
         );
     }
 }

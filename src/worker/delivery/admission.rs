@@ -4,9 +4,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use crate::catalog::sets::ChangeSet;
-use crate::pg::xact::Snapshot;
 use crate::pg::{Error, Lsn, Timestamp, relation};
-use crate::reader::local::Transaction;
+use crate::reader::Transaction;
 use crate::store::Target;
 
 /// A commit's time is read this long, at most, before its record is in the WAL.
@@ -26,17 +25,12 @@ pub fn admit(
     targets: &[Rc<Target>],
     waiting: &[Transaction],
 ) -> (usize, Option<Halt>) {
-    // A commit is in the WAL before it is visible, and for long if a standby is slow to answer.
-    let snapshot = Snapshot::latest();
     for (count, transaction) in waiting.iter().enumerate() {
         let commit = &transaction.commit;
         if set.stop_position.is_some_and(|stop| stop < commit.position)
             || set.stop_time.is_some_and(|stop| stop < commit.time)
         {
             return (count, Some(Halt::Scheduled));
-        }
-        if !transaction.is_seen_by(&snapshot) {
-            return (count, None);
         }
         // Following may fail, and that must not undo what came before.
         if count > 0 && transaction.changes.events().any(|event| event.reshapes) {
@@ -79,7 +73,7 @@ fn stopping_ddl(
             target.is_concerned_by(event) && target.takes(commit) && target.stops_at(event)
         };
         let target = targets.iter().find(stops)?;
-        let source = match relation::name_of(event.source) {
+        let source = match target.local_source().and_then(relation::name_of) {
             Some(name) => format!("table {name}"),
             None => format!("the source of {}", relation::display(target.table.relation)),
         };

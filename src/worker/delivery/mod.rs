@@ -1,68 +1,105 @@
-//! One round of log-based capture: decode, then write what has committed along with the bookmark.
+//! The loop of log-based capture: read, then write what has committed along with the bookmark.
 
 mod admission;
-mod loading;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
+pub use self::admission::admit;
 use self::admission::{Halt, is_within_dates};
 use super::shared::Seat;
 use super::{capture, housekeeper};
 use crate::catalog::sets::{self, ChangeSet, Progress};
-use crate::catalog::{loads, tables};
-use crate::pg::decoding::Decoder;
+use crate::catalog::{loads, remote, tables};
 use crate::pg::lock::{self, Mode};
 use crate::pg::tape::Player;
-use crate::pg::xact;
-use crate::pg::{Lsn, Oid, Result, Timestamp, wal};
-use crate::reader::local::{LocalReader, Transaction};
+use crate::pg::{Lsn, Oid, Result, Timestamp, process, wal, xact};
+use crate::reader::{Queue, Transaction};
+use crate::store::load::{self, Rows};
 use crate::store::positions::Clock;
 use crate::store::segments::Growth;
 use crate::store::{Target, writer};
 
-/// The most WAL that is read in a round, or passed over without a bookmark.
-const STRIDE: u64 = 16 * 1024 * 1024;
+/// The most WAL that is passed over without a bookmark.
+pub const STRIDE: u64 = 16 * 1024 * 1024;
+pub const BUSY_PAUSE: Duration = Duration::from_millis(10);
+
+/// A reader of a log, with its slot.
+pub trait Feed: Sized {
+    /// Chooses how far the next [`Self::read`] goes, before the configuration is looked at.
+    fn aim(&mut self) {}
+    /// In a transaction, whenever the configuration has been read.
+    fn configure(&mut self, set: &ChangeSet, targets: &[Rc<Target>]) -> Result<()>;
+    fn read(&mut self) -> Result<Reading>;
+    /// Called before each of our own transactions.
+    fn leave(&mut self) {}
+    fn queue(&mut self) -> &mut Queue;
+    /// Everything that committed before here has been read. It may start out before the bookmark.
+    fn position(&self) -> Lsn;
+    /// Where the log ended at some time, if reading has got there.
+    fn head(&self) -> Option<(Lsn, Timestamp)>;
+    /// In a transaction: how many of the waiting transactions may be written now.
+    fn ready_count(&mut self) -> usize;
+    /// Whether a bookmark would do the slot good, however little has been read since the last.
+    fn wants_bookmark(&mut self) -> bool;
+    /// Lets the slot give up what came before `position`.
+    fn confirm(&mut self, position: Lsn) -> Result<()>;
+    fn is_time_to_load(&self, is_through: bool) -> bool {
+        is_through
+    }
+    /// In a transaction that has not written: serves requests for loads, if this is the moment.
+    fn try_load(delivery: &mut Delivery<Self>) -> Result<Option<Written>>;
+    /// Sleeps until there may be more to do.
+    fn rest(&mut self, is_held: bool, has_moved: bool);
+}
+
+pub enum Reading {
+    /// There is more to read.
+    Partial,
+    /// There is nothing more for now, and nothing can still commit before this position.
+    Through(Lsn),
+    /// A new feed has to take over from the bookmark.
+    Restart,
+}
 
 pub enum Outcome {
-    /// There is more to read.
     Behind,
     /// The next transaction cannot be written yet.
     Held,
-    CaughtUp {
-        has_moved: bool,
-    },
+    CaughtUp,
+    Restart,
     /// The set has been disabled, stopped or dropped.
     Finished,
 }
 
-pub struct Delivery {
+pub struct Delivery<F> {
     seat: &'static Seat,
-    set: ChangeSet,
+    pub set: ChangeSet,
     /// The seat's generation when `set` and `targets` were read.
     generation: Option<u64>,
-    targets: Vec<Rc<Target>>,
+    pub targets: Vec<Rc<Target>>,
     has_old_problem: bool,
     is_load_due: bool,
-    progress: Progress,
+    pub progress: Progress,
     /// Bookmarks that the slot has yet to follow, each after the end of the commit that saved it.
     unconfirmed: VecDeque<(Lsn, Lsn)>,
-    decoder: Decoder,
-    reader: LocalReader,
+    pub feed: F,
     player: Player,
 }
 
 /// What one of our transactions did.
-struct Written {
+pub struct Written {
     transactions: usize,
     grown: Vec<Growth>,
     halt: Option<Halt>,
 }
 
-impl Delivery {
-    pub fn new(seat: &'static Seat, set: ChangeSet, progress: Progress, decoder: Decoder) -> Self {
+impl<F: Feed> Delivery<F> {
+    pub fn new(seat: &'static Seat, set: ChangeSet, progress: Progress, feed: F) -> Self {
+        seat.set_delivered(progress.bookmark);
         Self {
             seat,
             set,
@@ -73,50 +110,69 @@ impl Delivery {
             progress,
             // The slot may have been behind the bookmark when the last worker left.
             unconfirmed: [(wal::end(), progress.bookmark)].into(),
-            decoder,
-            reader: LocalReader::default(),
+            feed,
             player: Player::default(),
         }
     }
 
-    /// Goes on towards `limit`, which was the end of the flushed WAL at or after `now`.
-    pub fn advance(&mut self, limit: Lsn, now: Timestamp) -> Result<Outcome> {
-        // A table is announced before its writers are let in again, so every table that has
-        // changes to capture before `limit` is known after this.
+    /// Returns [`Outcome::Restart`] or [`Outcome::Finished`].
+    pub fn run(&mut self) -> Result<Outcome> {
+        loop {
+            process::reload_settings();
+            let begun = self.feed.position();
+            match self.advance()? {
+                Outcome::Behind => {}
+                Outcome::Held => self.feed.rest(true, false),
+                Outcome::CaughtUp => self.feed.rest(false, self.feed.position() > begun),
+                end => return Ok(end),
+            }
+        }
+    }
+
+    fn advance(&mut self) -> Result<Outcome> {
+        self.feed.aim();
         if !self.reload()? {
             return Ok(Outcome::Finished);
         }
-        let begun = self.decoder.position();
-        let is_through = self.decoder.decode(limit, STRIDE, &mut self.reader)?;
-        let waiting = self.reader.committed().len();
+        let through = match self.feed.read()? {
+            Reading::Partial => None,
+            Reading::Through(position) => Some(position),
+            Reading::Restart => return Ok(Outcome::Restart),
+        };
+        let waiting = self.feed.queue().waiting().len();
         if (waiting > 0 || self.is_bookmark_due())
             && let Some(halt) = self.commit(Self::try_write)?
         {
             return self.halt(halt);
         }
-        if is_through && self.is_load_due && !self.is_stale() {
-            self.commit(Self::try_load)?;
+        let is_loading = self.is_load_due && self.feed.is_time_to_load(through.is_some());
+        if is_loading && !self.is_stale() {
+            self.commit(F::try_load)?;
         }
-        self.confirm();
-        let left = self.reader.committed().len();
-        if left > 0 || is_through && self.is_load_due {
+        self.confirm()?;
+        let left = self.feed.queue().waiting().len();
+        if left > 0 || is_loading && self.is_load_due {
             return Ok(if (1..waiting).contains(&left) { Outcome::Behind } else { Outcome::Held });
         }
-        if (is_through || waiting > 0) && std::mem::take(&mut self.has_old_problem) {
-            self.decoder.leave();
+        if (through.is_some() || waiting > 0) && std::mem::take(&mut self.has_old_problem) {
+            self.feed.leave();
             xact::run(|| sets::clear_problem(self.set.id))?;
         }
-        self.seat.set_delivered(if is_through { limit } else { self.decoder.position() });
-        if !is_through || self.is_stale() {
+        self.seat.set_delivered(through.unwrap_or(self.feed.position()));
+        if through.is_none() || self.is_stale() {
             return Ok(Outcome::Behind);
         }
-        match admission::halt_at_head(&self.set, limit, now) {
+        match self
+            .feed
+            .head()
+            .and_then(|(position, time)| admission::halt_at_head(&self.set, position, time))
+        {
             Some(halt) => self.halt(halt),
-            None => Ok(Outcome::CaughtUp { has_moved: self.decoder.position() > begun }),
+            None => Ok(Outcome::CaughtUp),
         }
     }
 
-    fn is_stale(&self) -> bool {
+    pub fn is_stale(&self) -> bool {
         self.generation != Some(self.seat.generation())
     }
 
@@ -126,13 +182,13 @@ impl Delivery {
             return Ok(true);
         }
         self.generation = Some(self.seat.generation());
-        self.decoder.leave();
+        self.feed.leave();
         xact::run(|| {
-            let Some(set) = capture::own_set(self.seat)?.filter(|set| set.is_enabled) else {
+            let Some(set) = capture::own_set(self.seat)?.filter(ChangeSet::is_running) else {
                 return Ok(false);
             };
             self.targets = Target::load_all(tables::in_set(set.id)?)?;
-            self.reader.set_sources(self.targets.iter().map(|target| target.source));
+            self.feed.configure(&set, &self.targets)?;
             self.has_old_problem = sets::problem(set.id)?.is_some();
             self.is_load_due = !loads::pending(set.id)?.is_empty();
             self.set = set;
@@ -141,30 +197,27 @@ impl Delivery {
     }
 
     /// Whether enough WAL has gone by that the slot should let go of it.
-    fn is_bookmark_due(&self) -> bool {
-        let passed = self.decoder.position().bytes_after(self.progress.bookmark);
-        passed >= STRIDE
-            || passed > 0 && self.unconfirmed.is_empty() && self.decoder.reclaimable() >= STRIDE
+    fn is_bookmark_due(&mut self) -> bool {
+        let passed = self.feed.position().bytes_after(self.progress.bookmark);
+        passed >= STRIDE || passed > 0 && self.unconfirmed.is_empty() && self.feed.wants_bookmark()
     }
 
-    fn confirm(&mut self) {
+    fn confirm(&mut self) -> Result<()> {
         let flushed = wal::flushed();
-        while let Some((_, bookmark)) =
-            self.unconfirmed.pop_front_if(|(saved, _)| *saved <= flushed)
-        {
-            self.decoder.confirm(bookmark);
-        }
+        let durable =
+            std::iter::from_fn(|| self.unconfirmed.pop_front_if(|(saved, _)| *saved <= flushed));
+        durable.last().map_or(Ok(()), |(_, bookmark)| self.feed.confirm(bookmark))
     }
 
     /// Runs one of our transactions, and lets go of what it has delivered.
     fn commit(&mut self, work: fn(&mut Self) -> Result<Option<Written>>) -> Result<Option<Halt>> {
-        self.decoder.leave();
+        self.feed.leave();
         let before = self.progress.bookmark;
         let Some(written) = xact::run(|| work(self))? else { return Ok(None) };
         if self.progress.bookmark > before {
             self.unconfirmed.push_back((wal::last_commit(), self.progress.bookmark));
         }
-        self.reader.release(written.transactions);
+        self.feed.queue().release(written.transactions);
         self.seat.set_delivered(self.progress.bookmark);
         housekeeper::tend(written.grown);
         Ok(written.halt)
@@ -172,9 +225,9 @@ impl Delivery {
 
     /// `None` if a change table is locked.
     fn try_write(&mut self) -> Result<Option<Written>> {
-        let (count, halt) = admission::admit(&self.set, &self.targets, self.reader.committed());
-        let Some(targets) = self.lock_targets(count) else { return Ok(None) };
-        let grown = self.write_rows(count, &targets)?;
+        let ready = self.feed.ready_count();
+        let (count, halt) = admit(&self.set, &self.targets, &self.feed.queue().waiting()[..ready]);
+        let Some(grown) = self.write_rows(count)? else { return Ok(None) };
         if count > 0 || self.bookmark_after(0) > self.progress.bookmark {
             self.save_progress(count)?;
         }
@@ -182,8 +235,8 @@ impl Delivery {
     }
 
     fn bookmark_after(&mut self, count: usize) -> Lsn {
-        let next = self.reader.committed().get(count).map(|next| next.commit.position);
-        self.progress.bookmark.max(next.unwrap_or(self.decoder.position()))
+        let next = self.feed.queue().waiting().get(count).map(|next| next.commit.position);
+        self.progress.bookmark.max(next.unwrap_or(self.feed.position()))
     }
 
     /// Records that the first `count` transactions have been written.
@@ -192,10 +245,10 @@ impl Delivery {
         sets::save_progress(self.set.id, &self.progress)
     }
 
-    /// Locks the tables that the first `count` transactions go to. It does not wait: holding some
-    /// and waiting for others could make a publisher's transaction the victim of a deadlock.
-    fn lock_targets(&mut self, count: usize) -> Option<Vec<Rc<Target>>> {
-        let batch = &self.reader.committed()[..count];
+    /// Writes the first `count` transactions, unless one of their tables is locked. It does not wait:
+    /// holding some and waiting for others could make a publisher the victim of a deadlock.
+    pub fn write_rows(&mut self, count: usize) -> Result<Option<Vec<Growth>>> {
+        let batch = &self.feed.queue().waiting()[..count];
         let sources: FxHashSet<Oid> =
             batch.iter().flat_map(|transaction| transaction.changes.sources()).collect();
         let targets: Vec<_> = self
@@ -204,17 +257,26 @@ impl Delivery {
             .filter(|target| sources.contains(&target.source))
             .cloned()
             .collect();
-        let are_locked =
-            targets.iter().all(|target| lock::try_relation(target.tail, Mode::RowExclusive));
-        (are_locked && !self.is_stale()).then_some(targets)
-    }
-
-    fn write_rows(&mut self, count: usize, targets: &[Rc<Target>]) -> Result<Vec<Growth>> {
-        let Self { set, progress, reader, player, .. } = self;
-        writer::write(targets, progress.last_rsid, |writer| {
-            let batch = reader.committed()[..count].iter_mut();
+        if !targets.iter().all(|target| lock::try_relation(target.tail, Mode::RowExclusive))
+            || self.is_stale()
+        {
+            return Ok(None);
+        }
+        let Self { set, progress, feed, player, .. } = self;
+        let batch = &mut feed.queue().waiting()[..count];
+        for event in batch.iter().flat_map(|transaction| transaction.changes.events()) {
+            if let Some(layout) = &event.layout
+                && let Some(known) = remote::find_table(set.id, event.source)?
+            {
+                remote::save_table(
+                    set.id,
+                    &remote::RemoteTable { layout: layout.clone(), ..known },
+                )?;
+            }
+        }
+        let grown = writer::write(&targets, progress.last_rsid, |writer| {
             for Transaction { commit, changes } in
-                batch.filter(|transaction| is_within_dates(set, transaction))
+                batch.iter_mut().filter(|transaction| is_within_dates(set, transaction))
             {
                 writer.begin(*commit);
                 changes.replay(player, |change| writer.write(change))?;
@@ -225,11 +287,34 @@ impl Delivery {
                 }
             }
             Ok(())
-        })
+        })?;
+        Ok(Some(grown))
+    }
+
+    /// Serves a table's requests with `rows`, which are the source's just before `next`.
+    pub fn load(&mut self, table: i32, next: Lsn, rows: &mut impl Rows) -> Result<Vec<Growth>> {
+        // Records are aligned, so no commit has this position.
+        let position = Lsn(next.0 - 1);
+        let mut requests = loads::pending(self.set.id)?;
+        requests.retain(|request| request.table_id == table);
+        let (last_rsid, grown) =
+            load::run(table, &requests, rows, position, self.progress.last_rsid)?;
+        if last_rsid > self.progress.last_rsid || !requests.is_empty() {
+            self.progress.last_rsid = last_rsid;
+            self.progress.last_cscn = Clock::from(&self.set).cscn(position);
+        }
+        Ok(grown)
+    }
+
+    /// Ends a transaction that has written `count` transactions and then some loads.
+    pub fn finish_loads(&mut self, count: usize, grown: Vec<Growth>) -> Result<Written> {
+        self.save_progress(count)?;
+        self.is_load_due = !loads::pending(self.set.id)?.is_empty();
+        Ok(Written { transactions: count, grown, halt: None })
     }
 
     fn halt(&mut self, halt: Halt) -> Result<Outcome> {
-        self.decoder.leave();
+        self.feed.leave();
         xact::run(|| {
             let mut set = sets::lock(self.set.id, Mode::Exclusive)?;
             match halt {
@@ -240,7 +325,10 @@ impl Delivery {
                         .map(|()| Outcome::Finished);
                 }
                 Halt::Scheduled => (set.stop_position, set.stop_time) = (None, None),
-                Halt::EndDate => (set.has_ended, set.slot_id) = (true, None),
+                Halt::EndDate => {
+                    set.has_ended = true;
+                    sets::give_up_slot(&mut set)?;
+                }
             }
             sets::update(&ChangeSet { is_enabled: false, ..set })?;
             Ok(Outcome::Finished)

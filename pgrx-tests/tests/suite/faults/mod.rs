@@ -40,6 +40,7 @@ mod partitions;
 mod property;
 mod property_ddl;
 mod purge;
+mod remote;
 mod schema_changes;
 mod sharing;
 mod size;

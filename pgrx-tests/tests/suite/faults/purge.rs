@@ -11,6 +11,7 @@ use super::fixture::{
 use super::replay::Replica;
 
 in_both_modes!(
+    purge_does_not_wait_for_the_applications_ddl,
     o4_purging_under_load_spares_a_slow_subscriber,
     o4_a_subscription_that_never_extended_keeps_its_rows,
     o4_an_old_snapshot_gets_its_rows_or_an_error,
@@ -176,4 +177,17 @@ fn the_automatic_purge_takes_what_is_read_once_retention_allows(mode: Mode) {
     db.run("SELECT cdc_publish.alter_change_set('s', retention => '1 second')");
     db.wait_for_value("SELECT id FROM t_ct", "2");
     assert_eq!(next_window(&mut db, "r"), ["I|2"]);
+}
+
+fn purge_does_not_wait_for_the_applications_ddl(mode: Mode) {
+    let (cluster, mut db) = start(TABLE_T);
+    mode.capture(&mut db, &["t"]);
+    commit_each(&mut db, 1..3);
+    db.wait_for_capture(SET);
+    let mut application = cluster.connect();
+    application.run("BEGIN; ALTER TABLE t RENAME TO u");
+    db.run("SET lock_timeout = '2s'");
+    db.purge_set(SET);
+    application.run("ALTER TABLE u ADD n int; COMMIT");
+    assert_eq!(db.count("t_ct"), 0);
 }

@@ -41,25 +41,43 @@ impl Replica {
     /// Subscribes and takes the starting copy, so nothing may have been captured yet.
     #[track_caller]
     pub fn new(db: &mut Session, subscription: &str, tables: &[&str]) -> Self {
-        db.run(&format!(
-            "SELECT cdc_subscribe.create_subscription(
-                 '{SET}', 'replay', '{subscription}', handles_markers => 'Y')"
-        ));
-        db.activate(subscription, tables);
+        let replica = Self::copy(db, subscription, tables);
+        replica.subscribe(db)
+    }
+
+    /// Takes the starting copy from a source, which may be on another server.
+    pub fn copy(source: &mut Session, subscription: &str, tables: &[&str]) -> Self {
         Self {
             subscription: subscription.to_owned(),
-            tables: tables.iter().map(|name| Table::copy(db, name)).collect(),
+            tables: tables.iter().map(|name| Table::copy(source, name)).collect(),
             last_cscn: i64::MIN,
             last_rsid: i64::MIN,
         }
     }
 
+    #[track_caller]
+    pub fn subscribe(self, db: &mut Session) -> Self {
+        let subscription = &self.subscription;
+        db.run(&format!(
+            "SELECT cdc_subscribe.create_subscription(
+                 '{SET}', 'replay', '{subscription}', handles_markers => 'Y')"
+        ));
+        db.activate(
+            subscription,
+            &self.tables.iter().map(|table| table.name.as_str()).collect::<Vec<_>>(),
+        );
+        self
+    }
+
     /// Subscribes with no starting copy, for tables whose rows arrive in a load.
     #[track_caller]
     pub fn empty(db: &mut Session, subscription: &str, tables: &[&str]) -> Self {
-        let mut replica = Self::new(db, subscription, tables);
-        replica.tables.iter_mut().for_each(|table| table.rows.clear());
-        replica
+        Self::new(db, subscription, tables).emptied()
+    }
+
+    pub fn emptied(mut self) -> Self {
+        self.tables.iter_mut().for_each(|table| table.rows.clear());
+        self
     }
 
     /// Extends, loads and purges one window, in one transaction.
@@ -99,6 +117,11 @@ impl Replica {
     pub fn assert_replays(&mut self, db: &mut Session) {
         db.wait_for_capture(SET);
         self.advance(db);
+        self.assert_equals(db);
+    }
+
+    #[track_caller]
+    pub fn assert_equals(&self, db: &mut Session) {
         for table in &self.tables {
             let source = table.read_source(db);
             let mut keys = source.keys().chain(table.rows.keys());

@@ -1,0 +1,88 @@
+//! DDL at a source, with and without the extension there.
+
+use pg_cdc_tests::Cluster;
+
+use super::super::fixture::{SET, TABLE_T, create_table, recover, wait_for_stop};
+use super::{Pair, plain_source};
+
+fn both_sources() -> [Cluster; 2] {
+    [plain_source().start_empty(), Cluster::with_cdc()]
+}
+
+#[test]
+fn changes_of_shape_are_followed_under_a_backlog() {
+    for far in both_sources() {
+        let mut pair = Pair::of(far, "CREATE TABLE t (id int PRIMARY KEY, gone int, v text)");
+        pair.capture(&["t"]);
+        pair.with_backlog(&[
+            "INSERT INTO t VALUES (1, 1, 'a')",
+            "ALTER TABLE t ADD n int; INSERT INTO t VALUES (2, 2, 'b', 2)",
+            "ALTER TABLE t DROP gone; INSERT INTO t VALUES (3, 'c', 3)",
+            "ALTER TABLE t RENAME v TO w; INSERT INTO t VALUES (4, 'd', 4)",
+            "ALTER TABLE t ALTER n TYPE bigint; INSERT INTO t VALUES (5, 'e', 5000000000)",
+            "ALTER TABLE t RENAME TO u; INSERT INTO u VALUES (6, 'f', 6)",
+        ]);
+        let mut rows = pair.captured("id, coalesce(gone, 0), v, coalesce(n, 0)");
+        rows.retain(|row| row.starts_with('I'));
+        assert_eq!(
+            rows,
+            ["I|1|1|a|0", "I|2|2|b|2", "I|3|0|c|3", "I|4|0|d|4", "I|5|0|e|5000000000", "I|6|0|f|6"]
+        );
+    }
+}
+
+#[test]
+fn stop_on_ddl_stops_before_the_change() {
+    for far in both_sources() {
+        let mut pair = Pair::of(far, TABLE_T);
+        pair.db.run("SELECT cdc_publish.alter_change_set('s', stop_on_ddl => 'Y')");
+        pair.capture(&["t"]);
+        pair.source.run("INSERT INTO t VALUES (1)");
+        pair.source.run("ALTER TABLE t ADD n int");
+        pair.source.run("INSERT INTO t VALUES (2)");
+        wait_for_stop(&mut pair.db);
+        assert_eq!(pair.db.changes("t_ct", "id"), ["I|1"]);
+        recover(&mut pair.db, 'Y');
+        assert_eq!(pair.captured("id"), ["I|1", "I|2"]);
+    }
+}
+
+#[test]
+fn a_dropped_table_is_marked_after_its_last_change() {
+    for far in both_sources() {
+        let mut pair = Pair::of(far, TABLE_T);
+        pair.capture(&["t"]);
+        pair.with_backlog(&["INSERT INTO t VALUES (1)", "DROP TABLE t"]);
+        pair.db.wait_for_value(
+            "SELECT string_agg(trim(operation$), '' ORDER BY cscn$, rsid$) FROM t_ct",
+            "IX",
+        );
+    }
+}
+
+#[test]
+fn the_extension_at_the_source_adds_users_times_and_statements() {
+    let controls = "user_id => 'Y', \"timestamp\" => 'Y', context => 'Y'";
+    Pair::start(TABLE_T)
+        .db
+        .error(&create_table("t_ct", "t", controls))
+        .assert_hint("CREATE EXTENSION");
+
+    let mut pair = Pair::of(
+        Cluster::with_cdc(),
+        &format!("{TABLE_T}; CREATE USER clerk; GRANT ALL ON t TO clerk"),
+    );
+    pair.db.run(&create_table("t_ct", "t", controls));
+    pair.db.enable_set(SET);
+    pair.far.connect_as("clerk").run("SET pg_cdc.context = 'till 4'; INSERT INTO t VALUES (1)");
+    assert_eq!(
+        pair.captured("lower(username$), context$, timestamp$ < commit_timestamp$"),
+        ["I|clerk|till 4|t"]
+    );
+    pair.source.run("ALTER TABLE t ADD n int");
+    pair.db.wait_for_capture(SET);
+    assert_eq!(
+        pair.db.count("cdc_monitor.ddl_history h WHERE h::text LIKE '%ALTER TABLE t ADD n int%'"),
+        1
+    );
+}

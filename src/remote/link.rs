@@ -1,0 +1,194 @@
+//! Database links: the name of a foreign server, or a libpq connection string.
+
+use serde::de::DeserializeOwned;
+
+use crate::catalog::remote::ChangeSource;
+use crate::pg::link::{self, Connection, Options};
+use crate::pg::{Error, Lsn, Oid, Result, SqlState, role, text};
+
+/// Those with which someone could borrow the server's own credentials.
+const SUPERUSER_KEYWORDS: [&str; 4] = ["passfile", "service", "sslcert", "sslkey"];
+const SHOWN_KEYWORDS: [&str; 6] = ["service", "host", "hostaddr", "port", "dbname", "user"];
+/// What the source's own defaults must not change.
+const SESSION: &str = "SET lc_monetary = 'C'; SET row_security = off; SET statement_timeout = 0; SET lock_timeout = 0;
+    SET idle_in_transaction_session_timeout = 0; SET idle_session_timeout = 0; SET synchronous_commit = local;
+    SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off;
+    SET client_min_messages = error";
+const OLDEST_VERSION: u32 = 15;
+
+/// A link as its publisher gave it. It is resolved at each connection, with their rights.
+#[derive(Clone)]
+pub struct Link {
+    pub given: String,
+    pub role: Oid,
+}
+
+impl Link {
+    pub fn to_primary(source: &ChangeSource) -> Result<Self> {
+        let link =
+            source.link.clone().zip(source.publisher).map(|(given, role)| Self { given, role });
+        link.ok_or_else(|| Error::internal("a local change source has no link"))
+    }
+
+    pub fn to_standby(source: &ChangeSource) -> Option<Self> {
+        source.standby.clone().zip(source.publisher).map(|(given, role)| Self { given, role })
+    }
+
+    fn is_connection_string(&self) -> bool {
+        self.given.contains("://") || self.given.contains('=') && !self.given.starts_with('"')
+    }
+
+    /// The link without anything secret.
+    pub fn label(&self) -> String {
+        match link::parse(&self.given).filter(|_| self.is_connection_string()) {
+            None if self.is_connection_string() => "a malformed connection string".to_owned(),
+            None => self.given.clone(),
+            Some(all) => {
+                let shown = all
+                    .into_iter()
+                    .filter(|(keyword, _)| SHOWN_KEYWORDS.contains(&keyword.as_str()));
+                shown
+                    .filter_map(|(keyword, value)| Some(format!("{keyword}={}", value?)))
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            }
+        }
+    }
+
+    /// The options, and whether the rules of `postgres_fdw` ask for a password.
+    fn resolve(&self) -> Result<(Options, bool)> {
+        let is_superuser = role::is_superuser(self.role);
+        let bad = |message: String| {
+            Error::invalid(message).hint("Give the name of a foreign server that you have a user mapping for, or a libpq connection string.")
+        };
+        if self.is_connection_string() {
+            let all = link::parse(&self.given)
+                .ok_or_else(|| bad("the connection string is malformed".to_owned()))?;
+            let options: Options =
+                all.into_iter().filter_map(|(keyword, value)| Some((keyword, value?))).collect();
+            return match options
+                .iter()
+                .find(|(keyword, _)| SUPERUSER_KEYWORDS.contains(&keyword.as_str()))
+            {
+                Some((keyword, _)) if !is_superuser => Err(Error::denied(format!(
+                    "only a superuser can give \"{keyword}\" in a connection string"
+                ))
+                .hint("Have a superuser create a foreign server and a user mapping for you.")),
+                _ => Ok((options, !is_superuser)),
+            };
+        }
+        let name = text::parse_name(&self.given).ok().filter(|parts| parts.len() == 1);
+        let name = name
+            .ok_or_else(|| {
+                bad("the database link is neither a name nor a connection string".to_owned())
+            })?
+            .concat();
+        let mut options = link::server_options(&name, self.role)?
+            .ok_or_else(|| bad(format!("server \"{name}\" does not exist")))?;
+        // The wrapper lets only a superuser say so.
+        let is_waived = options.iter().any(|(keyword, value)| {
+            keyword == "password_required"
+                && ["false", "off", "0"].contains(&value.to_ascii_lowercase().as_str())
+        }) && link::is_postgres_fdw(&name);
+        let known = link::parse("").unwrap_or_default();
+        options.retain(|(keyword, _)| known.iter().any(|(known, _)| known == keyword));
+        Ok((options, !is_superuser && !is_waived))
+    }
+
+    /// Needs a transaction, as the server's methods do.
+    pub fn connect(&self) -> Result<Server> {
+        let label = self.label();
+        let needs_password = || {
+            Error::new(SqlState::ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED, format!("a password is required to connect to {label}"))
+                .hint("A role that is not a superuser must give a password, and the other server must ask for it.")
+        };
+        let connected = self.resolve().and_then(|(options, must_use_password)| {
+            if must_use_password && !options.iter().any(|(keyword, value)| keyword == "password" && !value.is_empty()) {
+                return Err(needs_password());
+            }
+            let connection = Connection::open(&options).map_err(|cause| {
+                Error::new(cause.state, format!("could not connect to {label}: {cause}")).hint(
+                    "Check that the server runs, that pg_hba.conf lets the role in, and that its owner has run ALTER ROLE ... REPLICATION.",
+                )
+            })?;
+            if must_use_password && !connection.used_password() { Err(needs_password()) } else { Ok(connection) }
+        });
+        let connection = connected.map_err(|error| {
+            let has_hint = error.hint.is_some();
+            let error = error.oracle(31485);
+            if has_hint {
+                error
+            } else {
+                error.hint("Check the foreign server, its USAGE privilege and your user mapping.")
+            }
+        })?;
+        let mut server = Server { connection, label, version: 0 };
+        server.version =
+            server.value::<u32>("current_setting('server_version_num')::int")? / 10_000;
+        if server.version < OLDEST_VERSION {
+            return Err(Error::unsupported(format!(
+                "{} runs PostgreSQL {}",
+                server.label, server.version
+            ))
+            .oracle(31484)
+            .hint(format!("A source needs version {OLDEST_VERSION} or later.")));
+        }
+        server.run(SESSION)?;
+        Ok(server)
+    }
+}
+
+/// An open connection.
+pub struct Server {
+    pub connection: Connection,
+    pub label: String,
+    /// The major version.
+    pub version: u32,
+}
+
+impl Server {
+    pub fn query(&mut self, sql: &str, width: usize) -> Result<Vec<Vec<Option<String>>>> {
+        let result = self.connection.query(sql, width);
+        result.map_err(|cause| Error::new(cause.state, format!("at {}: {cause}", self.label)))
+    }
+
+    /// Runs statements, of which the last returns no rows.
+    pub fn run(&mut self, sql: &str) -> Result<()> {
+        self.query(sql, 0).map(drop)
+    }
+
+    /// Runs a query of one column for its effect.
+    pub fn call(&mut self, sql: &str) -> Result<()> {
+        self.query(sql, 1).map(drop)
+    }
+
+    /// The value of an SQL expression, by way of JSON.
+    pub fn value<T: DeserializeOwned>(&mut self, expression: &str) -> Result<T> {
+        let json =
+            self.query(&format!("SELECT to_json({expression})"), 1)?.concat().pop().flatten();
+        Ok(serde_json::from_str(json.as_deref().unwrap_or("null"))?)
+    }
+
+    /// The value of an expression of type `pg_lsn`.
+    pub fn position(&mut self, expression: &str) -> Result<Option<Lsn>> {
+        Ok(self.value::<Option<u64>>(&format!("({expression}) - '0/0'"))?.map(Lsn))
+    }
+
+    /// A position that everything committed so far is before, and that is flushed.
+    pub fn head(&mut self) -> Result<Lsn> {
+        let head = "CASE WHEN pg_current_wal_flush_lsn() >= pg_current_wal_insert_lsn() THEN pg_current_wal_flush_lsn()
+                    ELSE pg_logical_emit_message(true, 'pg_cdc', '') END";
+        Ok(self.position(head)?.unwrap_or_default())
+    }
+
+    pub fn has_extension(&mut self) -> Result<bool> {
+        self.value("EXISTS (SELECT FROM pg_extension WHERE extname = 'pg_cdc')")
+    }
+
+    /// The cluster's identifier, and the database's name.
+    pub fn identity(&mut self) -> Result<(String, String)> {
+        let mut row =
+            self.query("IDENTIFY_SYSTEM", 4)?.concat().into_iter().map(Option::unwrap_or_default);
+        Ok((row.next().unwrap_or_default(), row.next_back().unwrap_or_default()))
+    }
+}

@@ -1,0 +1,8 @@
+//! Other servers: reaching one, asking about its tables, and what we put there and take away.
+
+mod link;
+pub mod publication;
+pub mod slots;
+pub mod table;
+
+pub use link::{Link, Server};

@@ -1,0 +1,162 @@
+//! Capture from this server's own WAL.
+
+mod loading;
+
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::capture::gap;
+use super::delivery::{BUSY_PAUSE, Delivery, Feed, Reading, STRIDE, Written};
+use super::shared::Seat;
+use crate::catalog::sets::{self, ChangeSet, Progress};
+use crate::pg::decoding::{self, Decoder};
+use crate::pg::spi::Sees;
+use crate::pg::xact::{self, Snapshot};
+use crate::pg::{Lsn, Result, Timestamp, process, setting, slot, wal};
+use crate::reader::Queue;
+use crate::reader::local::LocalReader;
+use crate::store::Target;
+
+/// The server hands over a transaction in pieces of this size. Small ones stay in the processor's
+/// cache, and bound the worker's memory.
+const MOST_DECODING_MEMORY_KB: i32 = 4096;
+/// Under load, commits gather for this long, so that each of our transactions takes many.
+const GATHER: Duration = Duration::from_millis(5);
+/// Commits in other databases do not wake us, but the slot has to follow them too.
+const IDLE: Duration = Duration::from_secs(1);
+
+/// Returns when there is nothing more for this worker to do.
+pub fn capture(seat: &'static Seat, set: ChangeSet) -> Result<()> {
+    let memory = setting::logical_decoding_work_mem().min(MOST_DECODING_MEMORY_KB);
+    setting::set_for_process(c"logical_decoding_work_mem", &memory.to_string());
+    let name = set.slot_name().unwrap_or_default();
+    let progress = establish_slot(&set, &name)?;
+    if !set.is_running() {
+        return Ok(());
+    }
+    let decoder = xact::run(|| Decoder::start(&name, progress.bookmark))?;
+    // Only now is the slot ours, and safe from being moved.
+    if slot::find(&name).is_none_or(|slot| slot.confirmed > progress.bookmark) {
+        return Err(gap(&name, "was advanced or replaced by someone else"));
+    }
+    let feed = LocalFeed {
+        seat,
+        decoder,
+        reader: LocalReader::default(),
+        limit: Lsn::default(),
+        time: Timestamp::now(),
+    };
+    Delivery::new(seat, set, progress, feed).run().map(drop)
+}
+
+fn establish_slot(set: &ChangeSet, name: &str) -> Result<Progress> {
+    let mut progress = xact::run(|| sets::progress(set.id, Sees::Latest))?;
+    if progress.slot_id == set.slot_id {
+        return slot::find(name).map(|_| progress).ok_or_else(|| gap(name, "no longer exists"));
+    }
+    // A slot that is there without a bookmark was made just before a crash, and never used.
+    if slot::find(name).is_none() {
+        xact::run(|| {
+            super::prerequisites::check_settings()?;
+            decoding::create_slot(name);
+            Ok(())
+        })?;
+        decoding::forget_history();
+    }
+    progress.slot_id = set.slot_id;
+    progress.bookmark = slot::find(name).ok_or_else(|| gap(name, "no longer exists"))?.confirmed;
+    xact::run(|| {
+        sets::clear_problem(set.id)?;
+        sets::save_progress(set.id, &progress)
+    })?;
+    wal::flush(wal::last_commit());
+    Ok(progress)
+}
+
+pub struct LocalFeed {
+    seat: &'static Seat,
+    decoder: Decoder,
+    reader: LocalReader,
+    /// The end of the flushed WAL, at or after `time`.
+    limit: Lsn,
+    time: Timestamp,
+}
+
+impl LocalFeed {
+    /// The decoder cannot see a commit that nobody has flushed.
+    fn flush_for_others(&self) {
+        if self.seat.take_unflushed() {
+            wal::flush(wal::end());
+        }
+    }
+}
+
+impl Feed for LocalFeed {
+    /// A table is announced before its writers are let in again, so the configuration that is read
+    /// next has every table with changes to capture before the limit.
+    fn aim(&mut self) {
+        self.flush_for_others();
+        (self.time, self.limit) = (Timestamp::now(), wal::flushed());
+    }
+
+    fn configure(&mut self, _: &ChangeSet, targets: &[Rc<Target>]) -> Result<()> {
+        self.reader.set_sources(targets.iter().map(|target| target.source));
+        Ok(())
+    }
+
+    fn read(&mut self) -> Result<Reading> {
+        let is_through = self.decoder.decode(self.limit, STRIDE, &mut self.reader)?;
+        Ok(if is_through { Reading::Through(self.limit) } else { Reading::Partial })
+    }
+
+    fn leave(&mut self) {
+        self.decoder.leave();
+    }
+
+    fn queue(&mut self) -> &mut Queue {
+        &mut self.reader.queue
+    }
+
+    fn position(&self) -> Lsn {
+        self.decoder.position()
+    }
+
+    fn head(&self) -> Option<(Lsn, Timestamp)> {
+        Some((self.limit, self.time))
+    }
+
+    /// A commit is in the WAL before it is visible, and for long if a standby is slow to answer.
+    fn ready_count(&mut self) -> usize {
+        let snapshot = Snapshot::latest();
+        self.queue()
+            .waiting()
+            .iter()
+            .take_while(|transaction| transaction.is_seen_by(&snapshot))
+            .count()
+    }
+
+    fn wants_bookmark(&mut self) -> bool {
+        self.decoder.reclaimable() >= STRIDE
+    }
+
+    fn confirm(&mut self, position: Lsn) -> Result<()> {
+        self.decoder.confirm(position);
+        Ok(())
+    }
+
+    fn try_load(delivery: &mut Delivery<Self>) -> Result<Option<Written>> {
+        loading::try_load(delivery)
+    }
+
+    fn rest(&mut self, is_held: bool, has_moved: bool) {
+        if is_held || has_moved {
+            return process::wait(if is_held { BUSY_PAUSE } else { GATHER });
+        }
+        self.seat.set_listening(true);
+        self.flush_for_others();
+        if wal::flushed() == self.limit {
+            process::wait(IDLE);
+        }
+        self.seat.set_listening(false);
+    }
+}
