@@ -1,5 +1,5 @@
 # make install     build a release and install it in PG_CONFIG's server, under DESTDIR if given
-# make demo        play a short story on a throw-away cluster
+# make demo        play a short story on two throw-away clusters
 # make test        run the tests, or those whose name contains TEST
 # make test-long   run the property tests for much longer
 # make bench       run the benchmark; BENCH holds its arguments, such as "drain --percent 10"

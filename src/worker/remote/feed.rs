@@ -23,6 +23,9 @@ use crate::worker::shared::Seat;
 /// How long a round goes on reading: briefly when its commits are fresh, and longer in a backlog.
 const GATHER: Duration = Duration::from_millis(5);
 const LONGEST_ROUND: Duration = Duration::from_millis(100);
+/// The source sends each message by itself, and waking us for each would take most of its time. In
+/// a flood we sleep instead, for less than it takes to fill a socket's buffer.
+const NAP: Duration = Duration::from_micros(100);
 const FRESH: Duration = Duration::from_secs(1);
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
@@ -152,7 +155,7 @@ impl RemoteFeed {
     /// Reads messages for one round. Returns whether none is left for now.
     fn receive(&mut self) -> Result<bool> {
         let (began, mut arena) = (Instant::now(), Arena::for_transaction());
-        let mut count = 0_u32;
+        let (mut count, mut last_pause) = (0_u32, 0);
         while !self.reader.queue.is_full() {
             let need = match self.stream.connection.receive()? {
                 Received::Data(data) => self.reader.read(data, &mut self.source, &mut arena)?,
@@ -186,7 +189,11 @@ impl RemoteFeed {
                     {
                         return Ok(true);
                     }
-                    self.stream.connection.wait(left);
+                    match count > last_pause {
+                        true => std::thread::sleep(NAP),
+                        false => self.stream.connection.wait(left),
+                    }
+                    last_pause = count;
                     continue;
                 }
             };

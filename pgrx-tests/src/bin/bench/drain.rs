@@ -1,7 +1,7 @@
-//! How fast a backlog of WAL is drained: by a change set, and by a built-in subscription.
+//! How fast a backlog of WAL is drained: by a local change set, by one on a staging server, by a
+//! built-in subscription, and by `pg_recvlogical`, which stores nothing.
 //!
-//! The subscription goes first and writes to a cluster of its own, so both read the same WAL and
-//! neither reads what the other wrote.
+//! The local set goes last, so all read the same WAL and none reads what another wrote.
 
 use pg_cdc_tests::pgbench::TABLES;
 use pg_cdc_tests::{Cluster, DATABASE, Session};
@@ -44,8 +44,10 @@ pub fn run(size: Size) {
         },
     ];
 
-    println!("\nDraining a backlog, in source changes a second (goal: a ratio of 2 or more)");
-    println!("{:30}{:>14}{:>14}{:>8}", "", "pg_cdc", "subscription", "ratio");
+    println!("\nDraining a backlog, in source changes a second");
+    let titles = ["local", "remote", "subscription", "recvlogical", "local/sub", "remote/sub", "remote/recv"];
+    println!("{:30}{}", "", titles.map(|title| format!("{title:>13}")).concat());
+    println!("{:82}{:13.2}{:13.2}{:13.2}", "goal, at least", 2.0, 1.5, 0.7);
     for backlog in &backlogs {
         measure(backlog, size);
     }
@@ -55,8 +57,15 @@ fn measure(backlog: &Backlog, size: Size) {
     let (source, replica) = (start_cluster(size), start_cluster(size));
     let mut db = source.connect();
     db.create_set("bench");
+let mut staging = replica.connect();
+    staging.run(&format!(
+        "SELECT cdc_publish.create_autolog_change_source('far', NULL, $${}$$);
+         SELECT cdc_publish.create_change_set('bench', NULL, 'far')",
+        source.conninfo(DATABASE)
+    ));
     for table in TABLES {
         db.publish("bench", table);
+        staging.publish("bench", table);
     }
     db.run(&format!("CREATE PUBLICATION bench FOR TABLE finish_line, {}", TABLES.join(", ")));
     replica.connect().run(&format!(
@@ -64,21 +73,37 @@ fn measure(backlog: &Backlog, size: Size) {
          WITH (enabled = off, copy_data = off, binary = on, streaming = on)",
         source.conninfo(DATABASE)
     ));
+    db.run("SELECT pg_create_logical_replication_slot('discarded', 'pgoutput')");
     (backlog.write)(&source);
     db.run("INSERT INTO finish_line VALUES (true)");
 
     let subscription = drain_by_subscription(&mut db, &replica);
+    let stream = discard_stream(&source);
+    let remote = drain_by_capture(&mut staging, backlog);
     drop(replica);
-    let capture = drain_by_capture(&mut db, backlog);
+    let local = drain_by_capture(&mut db, backlog);
 
     let changes = f64::from(backlog.inserts + backlog.updates);
-    println!(
-        "{:30}{:14.0}{:14.0}{:8.2}",
-        backlog.name,
-        changes / capture,
-        changes / subscription,
-        subscription / capture
+    let rates = [local, remote, subscription, stream].map(|time| format!("{:13.0}", changes / time));
+    let ratios = [subscription / local, subscription / remote, stream / remote];
+    println!("{:30}{}{}", backlog.name, rates.concat(), ratios.map(|ratio| format!("{ratio:13.2}")).concat());
+}
+
+/// Receives the stream with the options that a staging server asks for.
+fn discard_stream(source: &Cluster) -> f64 {
+    let mut db = source.connect();
+    let end = db.value("SELECT pg_current_wal_flush_lsn()");
+    let mut command = source.command("pg_recvlogical");
+    command.args(["--start", "--slot=discarded", "--file=/dev/null", "--dbname", DATABASE, "--endpos", &end]);
+    for option in ["proto_version=2", "streaming=on", "binary=true", "publication_names=bench"] {
+        command.args(["--option", option]);
+    }
+    let elapsed = seconds(|| assert!(command.status().expect("run pg_recvlogical").success()));
+    db.wait_for_value(
+        &format!("SELECT confirmed_flush_lsn >= '{end}' FROM pg_replication_slots WHERE slot_name = 'discarded'"),
+        "t",
     );
+    elapsed
 }
 
 fn start_cluster(size: Size) -> Cluster {
@@ -106,13 +131,13 @@ fn drain_by_subscription(source: &mut Session, replica: &Cluster) -> f64 {
     elapsed
 }
 
-fn drain_by_capture(source: &mut Session, backlog: &Backlog) -> f64 {
-    source.run("CHECKPOINT");
+fn drain_by_capture(db: &mut Session, backlog: &Backlog) -> f64 {
+    db.run("CHECKPOINT");
     let elapsed = seconds(|| {
-        source.enable_set("bench");
-        source.wait_for_capture("bench");
+        db.enable_set("bench");
+        db.wait_for_capture("bench");
     });
-    let rows = TABLES.map(|table| source.count(&format!("{table}_ct")));
+    let rows = TABLES.map(|table| db.count(&format!("{table}_ct")));
     let expected = backlog.inserts + 2 * backlog.updates;
     assert_eq!(rows.iter().sum::<i64>(), expected.into(), "change rows");
     elapsed
