@@ -30,7 +30,8 @@ SELECT t.set_name, t.relation AS change_table, t.id AS pub_id, t.source_schema, 
 FROM cdc_internal.table_info t
      LEFT JOIN LATERAL (
          SELECT 'its source has been dropped' AS finding,
-                'Create the source again and call cdc_publish.refresh_change_table, or drop the change table.' AS remedy
+                CASE WHEN t.source_label IS NOT NULL THEN 'Drop the change table, and create another for its source''s successor.'
+                     ELSE 'Create the source again and call cdc_publish.refresh_change_table, or drop the change table.' END AS remedy
          WHERE t.is_source_dropped
          UNION ALL
          SELECT format('another table has taken its source''s former name %I.%I', f.schema, f.name),

@@ -8,6 +8,7 @@ use crate::change::layout::Layout;
 use crate::pg::datum::{Keyword, stored_as_keyword};
 use crate::pg::lock::{Key, Mode};
 use crate::pg::spi::record;
+use crate::pg::text::QualifiedName;
 use crate::pg::{Lsn, Oid, Result};
 
 /// Oracle's `source_type`.
@@ -44,6 +45,10 @@ record! {
         pub standby: Option<String>,
         /// The link without its secrets.
         pub label: Option<String>,
+        /// The source's cluster and database, which a link must still lead to.
+        pub identity: Option<String>,
+        /// The database that the change source was made in. A copy of it must leave the source alone.
+        pub home: Option<Oid>,
         pub first_scn: Option<i64>,
         /// Whether a set has taken the reservation at `first_scn`.
         pub is_claimed: bool,
@@ -68,9 +73,9 @@ pub fn lock_sources(mode: Mode) {
 /// Returns false if the name is taken.
 pub fn insert_source(source: &ChangeSource) -> Result<bool> {
     let added: Option<bool> = query_optional(
-        "INSERT INTO cdc_internal.change_source (name, description, kind, publisher, link, standby, label, first_scn, is_enabled)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING RETURNING true",
-        &[&source.name, &source.description, &source.kind, &source.publisher, &source.link, &source.standby, &source.label, &source.first_scn, &source.is_enabled],
+        "INSERT INTO cdc_internal.change_source (name, description, kind, publisher, link, standby, label, first_scn, is_enabled, identity, home)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING RETURNING true",
+        &[&source.name, &source.description, &source.kind, &source.publisher, &source.link, &source.standby, &source.label, &source.first_scn, &source.is_enabled, &source.identity, &source.home],
     )?;
     Ok(added.is_some())
 }
@@ -110,9 +115,14 @@ pub fn is_this_database(started: &str, database: &str) -> Result<bool> {
 }
 
 /// A table in a set's publication.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RemoteTable {
     pub oid: Oid,
+    /// The name that it was first captured under, and whether another table has taken that.
+    pub first_name: QualifiedName,
+    pub is_displaced: bool,
+    /// Its place in the publication, as last seen. `None` until it has one.
+    pub membership: Option<String>,
     /// As of the set's bookmark.
     pub layout: Layout,
     /// The table and partitions that we gave REPLICA IDENTITY FULL, each with what it had.
@@ -136,6 +146,18 @@ pub fn find_table(set: i32, oid: Oid) -> Result<Option<RemoteTable>> {
         &[&set, &oid],
     )?;
     json.map(|json| Ok(serde_json::from_str(&json)?)).transpose()
+}
+
+/// The identities that any set on the same change source has replaced in the table.
+pub fn former_identities(set: &ChangeSet, oid: Oid) -> Result<Vec<(Oid, String)>> {
+    let json: String = query_one(
+        "SELECT coalesce(json_agg(DISTINCT identity), '[]')::text
+         FROM cdc_internal.remote_table t JOIN cdc_internal.change_set s ON s.id = t.set_id,
+              jsonb_array_elements(t.state::jsonb -> 'identities') identity
+         WHERE s.source_name = $1 AND t.oid = $2",
+        &[&set.source_name, &oid],
+    )?;
+    Ok(serde_json::from_str(&json)?)
 }
 
 /// Also gives its change tables the table's name.
@@ -173,7 +195,9 @@ record! {
         pub publisher: Oid,
         pub link: String,
         pub standby: Option<String>,
-        pub publication: String,
+        pub identity: String,
+ pub error: Option<String>,
+ pub publication: String,
         pub slot: String,
         /// A JSON array of [`RemoteTable`].
         pub tables: String,
@@ -184,10 +208,10 @@ record! {
 pub fn leave_behind(set: &ChangeSet) -> Result<()> {
     execute(
         "WITH tables AS (DELETE FROM cdc_internal.remote_table WHERE set_id = $1 RETURNING state)
-         INSERT INTO cdc_internal.leftover (source_name, publisher, link, standby, label, publication, slot, tables, created_by)
-         SELECT name, publisher, link, standby, label, $3, $4, to_json(ARRAY(TABLE tables))::text, pg_current_xact_id()::text::int8
-         FROM cdc_internal.change_source WHERE name = $2",
-        &[&set.id, &set.source_name, &set.publication, &set.remote_slot],
+         INSERT INTO cdc_internal.leftover (source_name, publisher, link, standby, identity, label, publication, slot, tables, created_by)
+         SELECT name, publisher, link, standby, identity, label, $3, $4, to_json(ARRAY(TABLE tables))::text, pg_current_xact_id()::text::int8
+         FROM cdc_internal.change_source WHERE name = $2 AND home = $5",
+        &[&set.id, &set.source_name, &set.publication, &set.remote_slot, &crate::pg::process::database()],
     )
 }
 

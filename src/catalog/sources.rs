@@ -197,6 +197,8 @@ record! {
         pub needs_log: bool,
         pub needs_notes: bool,
         pub needs_triggers: bool,
+ /// Whether it belongs to a partitioned table that another server captures.
+ pub is_served_in_parts: bool,
     }
 }
 
@@ -208,6 +210,8 @@ pub fn footings(tables: &[Oid], note_columns: &[String]) -> Result<Vec<Footing>>
                 f.identity AS former_identity,
                 coalesce((SELECT relname FROM pg_class WHERE oid = f.index), f.index_name) AS former_index,
                 c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS has_heirs,
+                EXISTS (SELECT FROM cdc_internal.source_member m JOIN cdc_internal.served_table USING (source)
+                        JOIN pg_class root ON root.oid = source WHERE m.relation = c.oid AND root.relkind = 'p') AS is_served_in_parts,
                 ours.*, needs.*
          FROM pg_class c LEFT JOIN cdc_internal.former_identity f ON f.relation = c.oid,
               LATERAL (

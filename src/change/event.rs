@@ -17,10 +17,14 @@ pub struct Event {
     pub time_zone: Option<String>,
     /// The one change table that it concerns, if not all of the source's.
     pub only_table: Option<i32>,
+    /// The number and name of each column after it, if it reshapes. A staging server needs them.
+    pub columns: Vec<(i16, String)>,
     /// A remote source's layout after it, where the stream has shown a new one.
     pub layout: Option<Layout>,
     /// Whether it only brings the layout for DDL that another event has reported.
     pub is_implied: bool,
+    /// Whether only other servers need it, as the local reader sees the same in the log.
+    pub is_for_staging: bool,
 }
 
 impl Event {
@@ -33,8 +37,10 @@ impl Event {
             contents,
             time_zone: None,
             only_table: None,
+            columns: Vec::new(),
             layout: None,
             is_implied: false,
+            is_for_staging: false,
         }
     }
 }

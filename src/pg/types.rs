@@ -54,6 +54,16 @@ impl Type {
         unsafe { pg_sys::get_typtype(self.oid) != 0 }
     }
 
+    /// Whether it is a base type or an enum, or an array of one.
+    pub fn is_atomic(self) -> bool {
+        // SAFETY: catalog look-ups, which give zero for a missing type.
+        let kind = unsafe {
+            let element = pg_sys::get_element_type(self.oid);
+            pg_sys::get_typtype(if element == Oid::INVALID { self.oid } else { element })
+        };
+        [b'b', b'e'].contains(&(kind as u8))
+    }
+
     /// The letter in `pg_type.typcategory`.
     pub fn category(self) -> u8 {
         let (mut category, mut is_preferred) = (0, false);

@@ -6,7 +6,7 @@ use crate::catalog::sets;
 use crate::pg::call::Call;
 use crate::pg::lock::Mode;
 use crate::pg::text::quote_literal;
-use crate::pg::{Error, Result, SqlState, link, role};
+use crate::pg::{Error, Result, SqlState, link, process, role};
 use crate::remote::{Link, Server};
 
 pub fn find(name: &str) -> Result<ChangeSource> {
@@ -50,7 +50,8 @@ fn describe(arguments: Arguments, kind: Kind) -> Result<ChangeSource> {
     link::hide_statement();
     let (name, description) = (arguments.name("change_source_name")?, arguments.description()?);
     let given = arguments.required("source_database", arguments.text("source_database")?)?;
-    let label = Link { given: given.clone(), role: role::current() }.label();
+    let label =
+        Link { given: given.clone(), role: role::current(), identity: None, home: None }.label();
     Ok(ChangeSource {
         name,
         description,
@@ -59,6 +60,8 @@ fn describe(arguments: Arguments, kind: Kind) -> Result<ChangeSource> {
         link: Some(given),
         standby: None,
         label: Some(label),
+        identity: None,
+        home: Some(process::database()),
         first_scn: None,
         is_claimed: false,
         is_enabled: kind != Kind::Distributed,
@@ -66,16 +69,20 @@ fn describe(arguments: Arguments, kind: Kind) -> Result<ChangeSource> {
 }
 
 fn create(source: &ChangeSource) -> Result<()> {
-    if !remote::insert_source(source)? {
-        return Err(Error::new(
+    let duplicate = || {
+        Error::new(
             SqlState::ERRCODE_DUPLICATE_OBJECT,
             format!("change source \"{}\" already exists", source.name),
         )
         .oracle(31436)
-        .hint("Choose another name."));
+        .hint("Choose another name.")
+    };
+    if remote::find_source(&source.name)?.is_some() {
+        return Err(duplicate());
     }
     let mut server = Link::to_primary(source)?.connect()?;
-    let (system, database) = server.identity()?;
+    let (identity, database): (_, String) =
+        (server.identity()?, server.value("current_database()")?);
     let refuse = |problem: &str, oracle, hint: &str| {
         Err(Error::wrong_state(format!(
             "{} {problem}",
@@ -103,17 +110,15 @@ fn create(source: &ChangeSource) -> Result<()> {
         );
     }
     if let Some(standby) = Link::to_standby(source) {
-        check_standby(&mut server, &standby, (system, database), source.kind)?;
+        check_standby(&mut server, &standby, &identity, source.kind)?;
     }
-    check_first_scn(&mut server, source.first_scn)
+    check_first_scn(&mut server, source.first_scn)?;
+    let is_new =
+        remote::insert_source(&ChangeSource { identity: Some(identity), ..source.clone() })?;
+    is_new.then_some(()).ok_or_else(duplicate)
 }
 
-fn check_standby(
-    primary: &mut Server,
-    standby: &Link,
-    identity: (String, String),
-    kind: Kind,
-) -> Result<()> {
+fn check_standby(primary: &mut Server, standby: &Link, identity: &str, kind: Kind) -> Result<()> {
     const OLDEST_DECODING_STANDBY: u32 = 16;
     if primary.version < OLDEST_DECODING_STANDBY {
         return Err(Error::unsupported(format!(
@@ -254,14 +259,17 @@ pub fn remove(call: &Call) -> Result<()> {
     let failure = leftovers
         .first()
         .and_then(|_| links().find_map(|link| crate::pg::xact::attempt(|| link.connect()).err()));
-    for (leftover, cause) in
-        leftovers.iter().filter_map(|leftover| Some((leftover, failure.as_ref()?)))
-    {
+    for leftover in &leftovers {
+        let Some(cause) =
+            failure.as_ref().map(|failure| &failure.message).or(leftover.error.as_ref())
+        else {
+            continue;
+        };
         let (slot, publication) = (&leftover.slot, &leftover.publication);
         let places: Vec<_> = links().map(|link| link.label()).collect();
         Error::remark(format!("replication slot \"{slot}\" and publication \"{publication}\" are left at {}", places.join(" and ")))
-            .detail(cause.message.clone())
-            .hint(format!("If the server comes back, run there: SELECT pg_drop_replication_slot('{slot}'); DROP PUBLICATION {publication};"))
+            .detail(cause.clone())
+            .hint(format!("Remove what is there with: SELECT pg_drop_replication_slot('{slot}'); DROP PUBLICATION {publication};"))
             .warn();
         remote::delete_leftover(leftover.id)?;
     }

@@ -62,6 +62,18 @@ fn refuse_imitation() -> Result<()> {
 
 /// Nobody would be left to remove them, and they would hold the sources' WAL for ever.
 fn refuse_if_remote_slots() -> Result<()> {
+    for leftover in catalog::remote::leftovers()? {
+        let message =
+            format!("replication slot \"{}\" has yet to be removed from its source", leftover.slot);
+        match leftover.error {
+            Some(cause) => Error::remark(message).detail(cause).warn(),
+            None => {
+                return Err(
+                    Error::wrong_state(message).hint("Commit the drop of its change set first.")
+                );
+            }
+        }
+    }
     match sets::all()?.iter().find(|set| set.is_remote) {
         None => Ok(()),
         Some(set) => Err(Error::new(

@@ -61,12 +61,18 @@ pub fn add(
                 .warn();
         }
         let layout = Layout::new(name.clone(), table.columns.clone());
-        let identities = remote::find_table(set.id, table.oid)?
-            .map(|known| known.identities)
-            .unwrap_or_default();
+        let identities = remote::former_identities(set, table.oid)?;
         remote::save_table(
             set.id,
-            &RemoteTable { oid: table.oid, layout, identities, has_notes: None },
+            &RemoteTable {
+                oid: table.oid,
+                first_name: name.clone(),
+                is_displaced: false,
+                membership: None,
+                layout,
+                identities,
+                has_notes: None,
+            },
         )?;
     }
     Ok((table.oid, select(set, &table, request, has_extension)?))

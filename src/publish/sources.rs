@@ -153,7 +153,9 @@ pub fn review(source: Oid, hints: &Hints) -> Result<()> {
     };
     // Only the server's own conversion is known to have used the session's time zone.
     let time_zone = setting::get(c"TimeZone").filter(|_| reshapes && hints.recomputed.is_empty());
-    send(Event { reshapes, time_zone, ..describe(source, operation, contents) })
+    let columns =
+        after.into_iter().filter(|_| reshapes).map(|column| (column.number, column.name)).collect();
+    send(Event { reshapes, time_zone, columns, ..describe(source, operation, contents) })
 }
 
 /// The columns whose values in existing rows no change table can work out.

@@ -57,7 +57,9 @@ impl Consumer for LocalReader {
     fn message(&mut self, top: Xid, content: &[u8]) -> Result<()> {
         let Message { subtransaction, note } = serde_json::from_slice(content)?;
         let shape = match &note {
-            Note::Event(event) if !self.sources.contains(&event.source) => return Ok(()),
+            Note::Event(event) if event.is_for_staging || !self.sources.contains(&event.source) => {
+                return Ok(());
+            }
             Note::Event(event) if event.reshapes => match Relation::open(event.source) {
                 Some(source) => self.shape(&source)?,
                 None => None,

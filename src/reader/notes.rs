@@ -73,4 +73,23 @@ pub fn log_event(event: Event) -> Result<()> {
 /// Called when the last note may no longer count: at a transaction's end or a rollback.
 pub fn reset() {
     LOGGED.take();
+    end_truncation();
+}
+
+thread_local! {
+    /// The sources that the current TRUNCATE has reached.
+    static TRUNCATING: std::cell::RefCell<Vec<Oid>> = const { std::cell::RefCell::new(Vec::new()) };
+}
+
+/// Returns whether the statement reaches the source for the first time.
+pub fn begin_truncation(source: Oid) -> bool {
+    TRUNCATING.with_borrow_mut(|sources| {
+        let is_first = !sources.contains(&source);
+        sources.extend(is_first.then_some(source));
+        is_first
+    })
+}
+
+pub fn end_truncation() {
+    TRUNCATING.take();
 }

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 
 use crate::catalog::remote::ChangeSource;
 use crate::pg::link::{self, Connection, Options};
-use crate::pg::{Error, Lsn, Oid, Result, SqlState, role, text};
+use crate::pg::{Error, Lsn, Oid, Result, SqlState, process, role, text};
 
 /// Those with which someone could borrow the server's own credentials.
 const SUPERUSER_KEYWORDS: [&str; 4] = ["passfile", "service", "sslcert", "sslkey"];
@@ -21,17 +21,28 @@ const OLDEST_VERSION: u32 = 15;
 pub struct Link {
     pub given: String,
     pub role: Oid,
+    /// What [`Server::identity`] must be.
+    pub identity: Option<String>,
+    pub home: Option<Oid>,
 }
 
 impl Link {
     pub fn to_primary(source: &ChangeSource) -> Result<Self> {
-        let link =
-            source.link.clone().zip(source.publisher).map(|(given, role)| Self { given, role });
-        link.ok_or_else(|| Error::internal("a local change source has no link"))
+        Self::of(source, &source.link)
+            .ok_or_else(|| Error::internal("a local change source has no link"))
     }
 
     pub fn to_standby(source: &ChangeSource) -> Option<Self> {
-        source.standby.clone().zip(source.publisher).map(|(given, role)| Self { given, role })
+        Self::of(source, &source.standby)
+    }
+
+    fn of(source: &ChangeSource, given: &Option<String>) -> Option<Self> {
+        Some(Self {
+            given: given.clone()?,
+            role: source.publisher?,
+            identity: source.identity.clone(),
+            home: source.home,
+        })
     }
 
     fn is_connection_string(&self) -> bool {
@@ -98,6 +109,10 @@ impl Link {
     /// Needs a transaction, as the server's methods do.
     pub fn connect(&self) -> Result<Server> {
         let label = self.label();
+        if self.home.is_some_and(|home| home != process::database()) {
+            return Err(Error::wrong_state(format!("the change source on {label} belongs to the database that this one is a copy of"))
+                .hint("Drop its change tables, its sets and the change source here. The original's are not affected."));
+        }
         let needs_password = || {
             Error::new(SqlState::ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED, format!("a password is required to connect to {label}"))
                 .hint("A role that is not a superuser must give a password, and the other server must ask for it.")
@@ -134,6 +149,14 @@ impl Link {
             .hint(format!("A source needs version {OLDEST_VERSION} or later.")));
         }
         server.run(SESSION)?;
+        if self.identity.is_some() && self.identity != Some(server.identity()?) {
+            return Err(Error::new(
+                SqlState::ERRCODE_CONNECTION_EXCEPTION,
+                format!("{} is not the database that the change source was made for", server.label),
+            )
+            .oracle(31485)
+            .hint("Point the link at that database again, or create a new change source."));
+        }
         Ok(server)
     }
 }
@@ -181,14 +204,26 @@ impl Server {
         Ok(self.position(head)?.unwrap_or_default())
     }
 
+    /// The same, and past any position that has been read.
+    pub fn new_position(&mut self) -> Result<Lsn> {
+        Ok(self.position("pg_logical_emit_message(true, 'pg_cdc', '')")?.unwrap_or_default())
+    }
+
     pub fn has_extension(&mut self) -> Result<bool> {
         self.value("EXISTS (SELECT FROM pg_extension WHERE extname = 'pg_cdc')")
     }
 
-    /// The cluster's identifier, and the database's name.
-    pub fn identity(&mut self) -> Result<(String, String)> {
-        let mut row =
-            self.query("IDENTIFY_SYSTEM", 4)?.concat().into_iter().map(Option::unwrap_or_default);
-        Ok((row.next().unwrap_or_default(), row.next_back().unwrap_or_default()))
+    /// The cluster's identifier, and the database's OID.
+    pub fn identity(&mut self) -> Result<String> {
+        let cluster = self
+            .query("IDENTIFY_SYSTEM", 4)?
+            .concat()
+            .into_iter()
+            .next()
+            .flatten()
+            .unwrap_or_default();
+        let database: u32 =
+            self.value("(SELECT oid::int8 FROM pg_database WHERE datname = current_database())")?;
+        Ok(format!("{cluster}/{database}"))
     }
 }

@@ -106,42 +106,60 @@ fn in_transaction<T>(
     result.and_then(|value| ended.map(|()| value))
 }
 
-/// What we have no right to undo, or what others now rely on, is left as it is.
-fn tidy(server: &mut Server, sql: &str) -> Result<()> {
-    match in_transaction(server, |server| server.run(sql)) {
-        Err(error) if !error.is_transient() => {
+/// Runs a statement that undoes our work. Returns it if that is for its owner to do.
+fn tidy(server: &mut Server, sql: String) -> Result<Option<String>> {
+    match in_transaction(server, |server| server.run(&sql)) {
+        Ok(()) => Ok(None),
+        Err(error) if error.is_transient() => Err(error),
+        Err(error) => {
             Error::new(SqlState::ERRCODE_WARNING, format!("could not tidy up {error}"))
                 .hint(format!("Have its owner run there: {sql};"))
                 .warn();
-            Ok(())
+            Ok(Some(sql).filter(|_| error.state == SqlState::ERRCODE_INSUFFICIENT_PRIVILEGE))
         }
-        result => result,
     }
 }
 
-/// Takes a table out of the publication, and gives it its identity back unless it is still captured.
-pub fn remove_table(server: &mut Server, publication: &str, known: &RemoteTable) -> Result<()> {
-    let Some(table) = table::describe(server, known.oid)? else { return Ok(()) };
-    if table.publications.iter().any(|other| other == publication) {
-        tidy(
+/// Takes a table out of the publication. Like the functions below, it returns what was denied.
+pub fn withdraw(
+    server: &mut Server,
+    publication: &str,
+    table: &Description,
+) -> Result<Option<String>> {
+    match table.publications.iter().any(|other| other == publication) {
+        true => tidy(
             server,
-            &format!(
+            format!(
                 "ALTER PUBLICATION {} DROP TABLE {}",
                 quote_identifier(publication),
                 table.name
             ),
-        )?;
+        ),
+        false => Ok(None),
     }
+}
+
+/// Withdraws a table, and gives it its identity back unless it is still captured.
+pub fn remove_table(
+    server: &mut Server,
+    publication: &str,
+    known: &RemoteTable,
+) -> Result<Vec<String>> {
+    let Some(table) = table::describe(server, known.oid)? else { return Ok(Vec::new()) };
+    let mut denied = Vec::from_iter(withdraw(server, publication, &table)?);
     let is_captured = table::describe(server, known.oid)?
         .is_some_and(|table| table.publications.iter().any(|other| other.starts_with("pg_cdc_")));
     for member in table.members.iter().filter(|member| member.is_full() && !is_captured) {
         if let Some((_, identity)) = known.identities.iter().find(|(oid, _)| *oid == member.oid) {
-            tidy(server, &format!("ALTER TABLE ONLY {} REPLICA IDENTITY {identity}", member.name))?;
+            denied.extend(tidy(
+                server,
+                format!("ALTER TABLE ONLY {} REPLICA IDENTITY {identity}", member.name),
+            )?);
         }
     }
-    Ok(())
+    Ok(denied)
 }
 
-pub fn remove(server: &mut Server, publication: &str) -> Result<()> {
-    tidy(server, &format!("DROP PUBLICATION IF EXISTS {}", quote_identifier(publication)))
+pub fn remove(server: &mut Server, publication: &str) -> Result<Option<String>> {
+    tidy(server, format!("DROP PUBLICATION IF EXISTS {}", quote_identifier(publication)))
 }

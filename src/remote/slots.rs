@@ -76,10 +76,10 @@ pub fn ensure_on_standby(
     create(standby, name, "", "nothing")
 }
 
-/// Waits for the process that is still using the slot, if there is one.
 pub fn remove(server: &mut Server, name: &str) -> Result<()> {
+    await_release(server, name)?;
     match find(server, name)? {
-        Some(_) => server.run(&format!("DROP_REPLICATION_SLOT {} WAIT", quote_identifier(name))),
+        Some(_) => server.run(&format!("DROP_REPLICATION_SLOT {}", quote_identifier(name))),
         None => Ok(()),
     }
 }

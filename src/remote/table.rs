@@ -125,14 +125,22 @@ fn describe_where(server: &mut Server, condition: &str) -> Result<Option<Descrip
 }
 
 impl Description {
-    /// Refuses a table whose changes would be incomplete, or whose writes publishing could fail.
-    pub fn check_capturable(&self, label: &str, has_extension: bool) -> Result<()> {
-        let name = &self.name;
-        let refuse = |reason: String, hint: &str| {
-            Err(Error::wrong_state(format!("{name} at {label} cannot be captured, since {reason}"))
-                .oracle(31409)
-                .hint(hint))
-        };
+    fn refuse(&self, label: &str, reason: String, hint: &str) -> Result<()> {
+        Err(Error::wrong_state(format!(
+            "{} at {label} cannot be captured, since {reason}",
+            self.name
+        ))
+        .oracle(31409)
+        .hint(hint))
+    }
+
+    pub fn has_virtual_column(&self) -> bool {
+        self.generated.iter().any(|(_, is_virtual)| *is_virtual)
+    }
+
+    /// Refuses a table whose changes the source cannot all send.
+    pub fn check_complete(&self, label: &str) -> Result<()> {
+        let refuse = |reason, hint| self.refuse(label, reason, hint);
         if let Some(member) = self.members.iter().find(|member| !member.is_capturable) {
             return refuse(
                 format!("{} is not a logged table without children", member.name),
@@ -148,6 +156,13 @@ impl Description {
                 "Make the column a stored one, or capture the table on its own server.",
             );
         }
+        Ok(())
+    }
+
+    /// Also refuses one that we may not read, or whose writes publishing could fail.
+    pub fn check_capturable(&self, label: &str, has_extension: bool) -> Result<()> {
+        self.check_complete(label)?;
+        let (name, refuse) = (&self.name, |reason, hint| self.refuse(label, reason, hint));
         if let Some(publication) = self.partial_publications.first() {
             let reason = format!(
                 "publication {publication} leaves out columns, and would fail its updates under REPLICA IDENTITY FULL"

@@ -109,10 +109,10 @@ impl RemoteReader {
         self.current.is_none()
     }
 
-    /// Adds an event that the stream does not have, as a transaction just before `position`.
-    pub fn insert_event(&mut self, event: Event) -> Result<()> {
+    /// Adds events that the stream does not have, as a transaction just before `position`.
+    pub fn insert_events(&mut self, events: Vec<Event>) -> Result<()> {
         let mut changes = Spool::new(Lifetime::Process);
-        changes.push_note(0, Note::Event(event), None)?;
+        events.into_iter().try_for_each(|event| changes.push_note(0, Note::Event(event), None))?;
         let commit =
             Commit { position: Lsn(self.position.0 - 2), time: Timestamp::now(), xid: Some(0) };
         self.queue.push(Transaction { commit, changes });
@@ -195,17 +195,36 @@ impl RemoteReader {
                 }
             }
             Message::Logical { prefix, content } if Some(&prefix) == self.prefix.as_ref() => {
-                let notes::Message { subtransaction, note } = serde_json::from_slice(content)?;
+                let notes::Message { subtransaction, mut note } = serde_json::from_slice(content)?;
                 // A note for one of the source's own change tables is none of ours.
                 if !matches!(&note, Note::Event(event) if event.only_table.is_some() || !self.tables.contains_key(&event.source))
                 {
-                    let (spool, tag) = self.spool(sub.map(|_| subtransaction))?;
-                    spool.push_note(tag, note, None)?;
+                    let (_, tag) = self.spool(sub.map(|_| subtransaction))?;
+                    if let Note::Event(event) = &mut note
+                        && let Some(table) = self.table(event.source).filter(|_| event.reshapes)
+                    {
+                        let layout = table.layout.told(std::mem::take(&mut event.columns));
+                        event.layout = Some(layout.clone());
+                        self.replace(tag, Table::new(event.source, layout));
+                    }
+                    self.spool(Some(tag))?.0.push_note(tag, note, None)?;
                 }
             }
             Message::Logical { .. } | Message::Other => {}
         }
         Ok(Need::Nothing)
+    }
+
+    /// Whether the extension at the source reports DDL.
+    pub fn is_served(&self) -> bool {
+        self.prefix.is_some()
+    }
+
+    /// For the rest of the current transaction, and for good once that commits.
+    fn replace(&mut self, tag: Xid, table: Table) {
+        if let Some((_, open, _)) = &mut self.current {
+            open.tables.push((tag, Rc::new(table)));
+        }
     }
 
     fn resume(&mut self, xid: Xid, is_streaming: bool) {
@@ -279,27 +298,25 @@ impl RemoteReader {
                 modifier: attribute.modifier,
             }
         };
-        let layout = before.layout.succeeded_by(
+        let (layout, is_doubtful) = before.layout.succeeded_by(
             relation.name,
             relation.attributes.into_iter().map(column).collect(),
+            self.is_served(),
             || catalog.columns(relation.oid),
         )?;
         if self.is_binary && !layout.columns.iter().all(RemoteColumn::is_portable) {
             return Ok(Need::Text);
         }
-        if layout != before.layout {
-            let table = Rc::new(Table::new(relation.oid, layout));
-            // The extension at the source has reported the DDL itself.
-            let event = Event {
-                is_implied: self.prefix.is_some(),
-                layout: Some(table.layout.clone()),
-                ..table.change_from(&before)
-            };
+        if layout != before.layout || is_doubtful {
+            let (table, is_served) = (Table::new(relation.oid, layout), self.is_served());
             let (spool, tag) = self.spool(sub)?;
-            spool.push_note(tag, Note::Event(event), Some(&table.shape))?;
-            self.current
-                .iter_mut()
-                .for_each(|(_, open, _)| open.tables.push((tag, Rc::clone(&table))));
+            if let Some(event) = table.change_from(&before, is_doubtful) {
+                // The extension at the source has reported the DDL itself.
+                let event =
+                    Event { is_implied: is_served, layout: Some(table.layout.clone()), ..event };
+                spool.push_note(tag, Note::Event(event), Some(&table.shape))?;
+            }
+            self.replace(tag, table);
         }
         Ok(if relation.logs_whole_rows { Need::Nothing } else { Need::Repair })
     }

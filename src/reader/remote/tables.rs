@@ -30,20 +30,28 @@ impl Table {
     }
 
     /// What can be told of the DDL that made this table of `before`, from the two layouts alone.
-    pub fn change_from(&self, before: &Self) -> Event {
+    pub fn change_from(&self, before: &Self, is_doubtful: bool) -> Option<Event> {
         let (now, then) = (&self.layout, &before.layout);
+        let reshapes = now.columns != then.columns || is_doubtful;
+        if !reshapes && now.name == then.name {
+            return None;
+        }
         let is_recomputed = |column: &&RemoteColumn| {
             let old = then.columns.iter().find(|old| old.number == column.number);
-            old.is_some_and(|old| !keeps_values(old.here().data_type, column.here().data_type))
+            old.is_some_and(|old| {
+                !keeps_values(old.here().data_type, column.here().data_type)
+                    || old.type_name != column.type_name && column.own_type().is_none()
+            })
         };
         let recomputed: Vec<_> =
             now.columns.iter().filter(is_recomputed).map(|column| column.number).collect();
-        let contents = if recomputed.is_empty() {
+        let contents = if is_doubtful {
+            Contents::Unknown
+        } else if recomputed.is_empty() {
             Contents::Unchanged
         } else {
             Contents::Recomputed(recomputed)
         };
-        let reshapes = now.columns != then.columns;
         let (operation, what) = match reshapes {
             true => {
                 let columns = now
@@ -58,6 +66,6 @@ impl Table {
             false => (Operation::Rename, format!("it was {}", then.name)),
         };
         let statement = format!("ALTER TABLE {} /* {what} */", now.name);
-        Event { reshapes, ..Event::new(self.oid, operation, statement, contents) }
+        Some(Event { reshapes, ..Event::new(self.oid, operation, statement, contents) })
     }
 }

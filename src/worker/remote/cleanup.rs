@@ -3,7 +3,7 @@
 use crate::catalog::remote::{self, Leftover, RemoteTable};
 use crate::pg::lock::{self, Key, Mode};
 use crate::pg::process::{self, Worker};
-use crate::pg::{Result, error, wal, xact};
+use crate::pg::{Error, Result, error, wal, xact};
 use crate::remote::{Link, publication, slots};
 use crate::worker::{Job, shared};
 
@@ -33,7 +33,7 @@ pub fn run() -> Result<()> {
         remote::leftovers()
     })?;
     for id in all.iter().map(|leftover| leftover.id) {
-        if let Err(error) = error::catch(|| remove(|leftover| leftover.id == id)) {
+        if let Err(error) = error::catch(|| remove(|leftover| leftover.id == id, true)) {
             xact::abort();
             xact::run(|| remote::set_leftover_error(id, &error.message))?;
         }
@@ -42,7 +42,8 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-pub(super) fn remove(is_chosen: impl Fn(&Leftover) -> bool) -> Result<()> {
+/// With `insists`, it is an error that something is left for its owner to remove.
+pub(super) fn remove(is_chosen: impl Fn(&Leftover) -> bool, insists: bool) -> Result<()> {
     for id in xact::run(remote::leftovers)?
         .iter()
         .filter(|leftover| is_chosen(leftover))
@@ -53,24 +54,38 @@ pub(super) fn remove(is_chosen: impl Fn(&Leftover) -> bool) -> Result<()> {
             // Not on the word of a commit that a crash could undo.
             wal::flush(wal::end());
             let leftover = remote::leftovers()?.into_iter().find(|leftover| leftover.id == id);
-            leftover.map_or(Ok(()), |leftover| remove_one(&leftover))?;
+            let denied = leftover.map_or(Ok(Vec::new()), |leftover| remove_one(&leftover))?;
+            if insists && !denied.is_empty() {
+                return Err(Error::denied(format!(
+                    "the owner has to run there: {};",
+                    denied.join("; ")
+                )));
+            }
             remote::delete_leftover(id)
         })?;
     }
     Ok(())
 }
 
-fn remove_one(leftover: &Leftover) -> Result<()> {
-    let connect =
-        |given: &String| Link { given: given.clone(), role: leftover.publisher }.connect();
-    let mut primary = connect(&leftover.link)?;
-    slots::remove(&mut primary, &leftover.slot)?;
+fn remove_one(leftover: &Leftover) -> Result<Vec<String>> {
+    let identity = Some(leftover.identity.clone());
+    let remove_slot = |given: &String| {
+        let link = Link {
+            given: given.clone(),
+            role: leftover.publisher,
+            identity: identity.clone(),
+            home: None,
+        };
+        let mut server = link.connect()?;
+        slots::remove(&mut server, &leftover.slot).map(|()| server)
+    };
+    // Either server may be gone, and the other must not hold WAL for that.
+    let on_standby =
+        leftover.standby.as_ref().map(|standby| xact::attempt(|| remove_slot(standby).map(drop)));
+    let (mut primary, mut denied) = (remove_slot(&leftover.link)?, Vec::new());
     for table in serde_json::from_str::<Vec<RemoteTable>>(&leftover.tables)? {
-        publication::remove_table(&mut primary, &leftover.publication, &table)?;
+        denied.extend(publication::remove_table(&mut primary, &leftover.publication, &table)?);
     }
-    publication::remove(&mut primary, &leftover.publication)?;
-    leftover
-        .standby
-        .as_ref()
-        .map_or(Ok(()), |standby| slots::remove(&mut connect(standby)?, &leftover.slot))
+    denied.extend(publication::remove(&mut primary, &leftover.publication)?);
+    on_standby.transpose().map(|_| denied)
 }

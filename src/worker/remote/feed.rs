@@ -3,11 +3,12 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use super::audit::{self, Finding, Standing};
 use super::loading::{self, PendingLoad};
 use super::{Source, setup};
-use crate::catalog::remote;
 use crate::catalog::sets::ChangeSet;
-use crate::change::{Contents, Event, Operation};
+use crate::catalog::{remote, tables};
+use crate::change::Event;
 use crate::pg::link::Received;
 use crate::pg::memory::Arena;
 use crate::pg::text::{quote_identifier, quote_literal};
@@ -32,6 +33,18 @@ const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
 /// A source that says nothing for this long, though asked, is taken for lost.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
+/// A source cannot shut down until we have confirmed what it has sent, so we hang up after this.
+const LONGEST_HOLD: Duration = Duration::from_secs(5);
+
+/// What an audit found to have happened to a table before a position.
+struct Marker {
+    table: Oid,
+    before: Lsn,
+    /// `None` once it is in the queue.
+    event: Option<Box<Event>>,
+    standing: Option<Standing>,
+}
+
 pub struct RemoteFeed {
     seat: &'static Seat,
     set: ChangeSet,
@@ -49,8 +62,9 @@ pub struct RemoteFeed {
     confirmed: Lsn,
     /// The end of the source's log, and when it was seen.
     head: Option<(Lsn, Timestamp)>,
-    /// The tables that were found to be gone before a position.
-    dropped: Vec<(Oid, Lsn)>,
+    markers: Vec<Marker>,
+    /// The transaction that is waiting for a lock here, and since when.
+    held: Option<(Lsn, Instant)>,
     wants_bookmark: bool,
     needs_text: bool,
     needs_restart: bool,
@@ -131,7 +145,8 @@ impl RemoteFeed {
                 load: None,
                 confirmed: Lsn::default(),
                 head: None,
-                dropped: Vec::new(),
+                markers: Vec::new(),
+                held: None,
                 wants_bookmark: false,
                 needs_text,
                 needs_restart: false,
@@ -221,34 +236,19 @@ impl RemoteFeed {
 
     /// Looks at what the stream does not tell. The stream can go on while the primary is away.
     fn survey(&mut self) -> Result<()> {
-        let (set, slot) = (&self.set, self.set.remote_slot.as_deref().unwrap_or_default());
-        let known: Vec<_> =
-            remote::tables(set.id)?.iter().map(|table| table.oid.to_u32().to_string()).collect();
+        let slot = self.set.remote_slot.as_deref().unwrap_or_default();
         let time = Timestamp::now();
-        let (head, next_xid, missing, held): (u64, u64, Vec<Oid>, Option<u64>) = self.source.ask(|server| {
+        let (head, next_xid, held): (u64, u64, Option<u64>) = self.source.ask(|server| {
             server.value(&format!(
                 "json_build_array(
                      pg_current_wal_flush_lsn() - '0/0', pg_snapshot_xmax(pg_current_snapshot())::text::int8,
-                     ARRAY(SELECT x FROM unnest('{{{}}}'::int8[]) x WHERE NOT EXISTS (
-                         SELECT FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid WHERE p.pubname = {} AND r.prrelid = x::oid)),
                      (SELECT pg_current_wal_flush_lsn() - restart_lsn FROM pg_replication_slots WHERE slot_name = {}))",
-                known.join(","),
-                quote_literal(set.publication.as_deref().unwrap_or_default()),
                 quote_literal(slot),
             ))
         })?;
         self.head = Some((Lsn(head), time));
         self.seat.set_head(Lsn(head), self.seat.answered());
         self.wants_bookmark |= held.is_some_and(|held| held > 2 * STRIDE);
-        if !missing.is_empty() {
-            let head = self.source.ask(Server::head)?;
-            self.dropped = missing
-                .into_iter()
-                .map(|oid| {
-                    *self.dropped.iter().find(|(known, _)| *known == oid).unwrap_or(&(oid, head))
-                })
-                .collect();
-        }
         if let Some(standby) = &mut self.guarded {
             let horizon = slots::find(standby, slot)?.and_then(|slot| slot.horizon);
             let has_passed = |(_, xid): &mut (Lsn, u32)| {
@@ -259,28 +259,78 @@ impl RemoteFeed {
             }
             self.next_guard.get_or_insert((Lsn(head), next_xid as u32));
         }
-        self.source.ask(|server| setup::repair(set, server))
+        Ok(())
     }
 
-    /// Reports a table that has left the publication, once the stream has passed its last change.
-    fn report_dropped(&mut self) -> Result<()> {
+    /// Returns what the set has to stop for.
+    fn audit(&mut self) -> Result<Option<Error>> {
+        let live = tables::in_set(self.set.id)?;
+        for known in remote::tables(self.set.id)? {
+            if self.markers.iter().any(|marker| marker.table == known.oid)
+                || !live.iter().any(|table| table.remote_source == Some(known.oid))
+            {
+                continue;
+            }
+            match self.source.ask(|server| audit::examine(&self.set, &known, server))? {
+                Some(Finding::Obstacle(error)) => return Ok(Some(error)),
+                Some(Finding::Marker(event, standing)) => {
+                    let before = self.source.ask(Server::new_position)?;
+                    self.markers.push(Marker {
+                        table: known.oid,
+                        before,
+                        event: Some(event),
+                        standing,
+                    });
+                }
+                None => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// Queues the markers that the stream has got to. Each comes after all that it stands for.
+    fn queue_markers(&mut self) -> Result<()> {
         let position = self.reader.position;
-        let is_idle = self.reader.queue.waiting().is_empty()
-            && self.reader.is_between_transactions()
-            && self.load.is_none();
-        if let Some(index) = self.dropped.iter().position(|(_, before)| {
-            is_idle && *before <= position && self.seat.delivered() <= position
-        }) {
-            let statement =
-                "the table has been dropped, or taken out of the set's publication".to_owned();
-            self.reader.insert_event(Event::new(
-                self.dropped.remove(index).0,
-                Operation::Drop,
-                statement,
-                Contents::Unknown,
-            ))?;
+        if !self.reader.is_between_transactions() || self.load.is_some() {
+            return Ok(());
+        }
+        let due = self.markers.iter_mut().filter(|marker| marker.before <= position);
+        let events: Vec<_> =
+            due.filter_map(|marker| marker.event.take()).map(|event| *event).collect();
+        if events.is_empty() { Ok(()) } else { self.reader.insert_events(events) }
+    }
+
+    /// Saves what the delivered markers stood for. A crash before this only repeats them.
+    fn retire_markers(&mut self) -> Result<()> {
+        let is_written = self.reader.queue.waiting().is_empty();
+        for marker in self.markers.extract_if(.., |marker| is_written && marker.event.is_none()) {
+            let Some(Standing { membership, is_displaced, .. }) = marker.standing else { continue };
+            xact::run(|| {
+                remote::find_table(self.set.id, marker.table)?.map_or(Ok(()), |known| {
+                    remote::save_table(
+                        self.set.id,
+                        &remote::RemoteTable {
+                            membership: Some(membership),
+                            is_displaced,
+                            ..known
+                        },
+                    )
+                })
+            })?;
         }
         Ok(())
+    }
+
+    fn check_not_held(&mut self) -> Result<()> {
+        let next = self.reader.queue.waiting().first().map(|next| next.commit.position);
+        self.held = self.held.filter(|(position, _)| Some(*position) == next);
+        match self.held {
+            Some((_, since)) if since.elapsed() >= LONGEST_HOLD => {
+                Err(Error::new(SqlState::ERRCODE_LOCK_NOT_AVAILABLE, "a change table is locked")
+                    .hint("End the transaction that has locked it."))
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -300,25 +350,30 @@ impl Feed for RemoteFeed {
         {
             return Ok(Reading::Restart);
         }
+        self.check_not_held()?;
+        self.retire_markers()?;
         let questions = self.seat.questions();
-        if questions != self.seat.answered() {
+        let is_asked = questions != self.seat.answered();
+        let is_survey_due = self.last_survey.is_none_or(|last| last.elapsed() >= SURVEY_INTERVAL);
+        if is_asked || is_survey_due {
+            self.last_survey = Some(Instant::now());
+            match xact::run(|| Ok(self.survey().and_then(|()| self.audit())))? {
+                Ok(obstacle) => obstacle.map_or(Ok(()), Err)?,
+                Err(error) => error.warn(),
+            }
+        }
+        if is_asked {
             let time = Timestamp::now();
             let head = self.source.head()?;
             self.head = Some((head, time));
             self.seat.set_head(head, questions);
             self.send_status(true)?;
         }
-        if self.last_survey.is_none_or(|last| last.elapsed() >= SURVEY_INTERVAL) {
-            self.last_survey = Some(Instant::now());
-            if let Err(error) = xact::run(|| Ok(self.survey()))? {
-                error.warn();
-            }
-        }
         // Values are parsed with no more rights than their publisher's.
         let publisher = self.source.definition.publisher.unwrap_or(Oid::INVALID);
         let is_through =
             xact::run(|| xact::with_snapshot(|| role::run_as(publisher, || self.receive())))?;
-        self.report_dropped()?;
+        self.queue_markers()?;
         self.wants_bookmark |= self.handover.is_some_and(|start| start <= self.reader.position);
         if self.last_heard.elapsed() >= LONGEST_SILENCE {
             return Err(Error::new(
@@ -371,7 +426,11 @@ impl Feed for RemoteFeed {
 
     fn rest(&mut self, is_held: bool, _: bool) {
         match is_held {
-            true => process::wait(crate::worker::delivery::BUSY_PAUSE),
+            true => {
+                let next = self.reader.queue.waiting().first();
+                self.held = self.held.or(next.map(|next| (next.commit.position, Instant::now())));
+                process::wait(crate::worker::delivery::BUSY_PAUSE)
+            }
             false if self.seat.questions() == self.seat.answered() => {
                 self.stream.connection.wait(STATUS_INTERVAL / 4)
             }

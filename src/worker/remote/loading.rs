@@ -61,9 +61,10 @@ pub fn try_load(delivery: &mut Delivery<RemoteFeed>) -> Result<Option<Written>> 
                 .map(|column| (column.number, column.name.clone()))
                 .collect())
         };
-        let layout = known.layout.succeeded_by(
+        let (layout, _) = known.layout.succeeded_by(
             known.layout.name.clone(),
             description.columns.clone(),
+            delivery.feed.reader.is_served(),
             today,
         )?;
         let mut rows = Copy {

@@ -1,5 +1,6 @@
 //! Capture from another server.
 
+mod audit;
 pub mod cleanup;
 mod feed;
 mod loading;

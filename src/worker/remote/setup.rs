@@ -1,6 +1,6 @@
 //! Bringing a set's source in line with its change tables. Each step can be repeated after a crash.
 
-use super::{Source, cleanup};
+use super::{Source, audit, cleanup};
 use crate::catalog::remote::{self, Kind, NOT_STARTED, RemoteTable};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::tables::{self, ChangeTable};
@@ -56,7 +56,7 @@ pub(super) fn bring_in_line(seat: &Seat, source: &mut Source) -> Result<()> {
     let is_new = progress.slot_id != set.slot_id;
     if is_new {
         // An earlier slot of the set had a publication of the same name.
-        cleanup::remove(|leftover| leftover.publication == publication)?;
+        cleanup::remove(|leftover| leftover.publication == publication, false)?;
     }
     if let Some(first_scn) = set.first_scn.filter(|_| is_new) {
         xact::run(|| {
@@ -123,6 +123,12 @@ fn publish(
         let position =
             xact::run(|| source.ask(|server| steps.run(server, publication, &table, notes)))?;
         start = if is_prepared { start } else { position };
+        if known.membership.is_none() {
+            let standing =
+                xact::run(|| source.ask(|server| audit::standing(server, publication, &known)))?;
+            known.membership =
+                Some(standing.map(|standing| standing.membership).unwrap_or_default());
+        }
     }
     known.has_notes = has_extension.then_some(needs_notes);
     xact::run(|| {
@@ -130,21 +136,6 @@ fn publish(
         let mut waiting = users.iter().filter(|user| user.start_position == NOT_STARTED);
         waiting.try_for_each(|user| remote::start_table(user.id, start))
     })
-}
-
-/// Gives the table's partitions REPLICA IDENTITY FULL, if we may. Their changes are marked till then.
-pub(super) fn repair(set: &ChangeSet, server: &mut Server) -> Result<()> {
-    let publication = set.publication.as_deref().unwrap_or_default();
-    for known in remote::tables(set.id)? {
-        let table = table::describe(server, known.oid)?
-            .filter(|table| table.members.iter().any(|member| !member.is_full()));
-        if let Some(table) =
-            table.filter(|table| table.publications.iter().any(|other| other == publication))
-        {
-            Steps::plan(server, publication, &table)?.run(server, publication, &table, None)?;
-        }
-    }
-    Ok(())
 }
 
 /// Whether the primary would vacuum away catalog rows that the standby's slot needs, unless a slot

@@ -45,7 +45,15 @@ pub fn run(size: Size) {
     ];
 
     println!("\nDraining a backlog, in source changes a second");
-    let titles = ["local", "remote", "subscription", "recvlogical", "local/sub", "remote/sub", "remote/recv"];
+    let titles = [
+        "local",
+        "remote",
+        "subscription",
+        "recvlogical",
+        "local/sub",
+        "remote/sub",
+        "remote/recv",
+    ];
     println!("{:30}{}", "", titles.map(|title| format!("{title:>13}")).concat());
     println!("{:82}{:13.2}{:13.2}{:13.2}", "goal, at least", 2.0, 1.5, 0.7);
     for backlog in &backlogs {
@@ -57,7 +65,7 @@ fn measure(backlog: &Backlog, size: Size) {
     let (source, replica) = (start_cluster(size), start_cluster(size));
     let mut db = source.connect();
     db.create_set("bench");
-let mut staging = replica.connect();
+    let mut staging = replica.connect();
     staging.run(&format!(
         "SELECT cdc_publish.create_autolog_change_source('far', NULL, $${}$$);
          SELECT cdc_publish.create_change_set('bench', NULL, 'far')",
@@ -84,9 +92,15 @@ let mut staging = replica.connect();
     let local = drain_by_capture(&mut db, backlog);
 
     let changes = f64::from(backlog.inserts + backlog.updates);
-    let rates = [local, remote, subscription, stream].map(|time| format!("{:13.0}", changes / time));
+    let rates =
+        [local, remote, subscription, stream].map(|time| format!("{:13.0}", changes / time));
     let ratios = [subscription / local, subscription / remote, stream / remote];
-    println!("{:30}{}{}", backlog.name, rates.concat(), ratios.map(|ratio| format!("{ratio:13.2}")).concat());
+    println!(
+        "{:30}{}{}",
+        backlog.name,
+        rates.concat(),
+        ratios.map(|ratio| format!("{ratio:13.2}")).concat()
+    );
 }
 
 /// Receives the stream with the options that a staging server asks for.
@@ -94,7 +108,15 @@ fn discard_stream(source: &Cluster) -> f64 {
     let mut db = source.connect();
     let end = db.value("SELECT pg_current_wal_flush_lsn()");
     let mut command = source.command("pg_recvlogical");
-    command.args(["--start", "--slot=discarded", "--file=/dev/null", "--dbname", DATABASE, "--endpos", &end]);
+    command.args([
+        "--start",
+        "--slot=discarded",
+        "--file=/dev/null",
+        "--dbname",
+        DATABASE,
+        "--endpos",
+        &end,
+    ]);
     for option in ["proto_version=2", "streaming=on", "binary=true", "publication_names=bench"] {
         command.args(["--option", option]);
     }

@@ -1,8 +1,9 @@
 //! DDL at a source, with and without the extension there.
 
-use pg_cdc_tests::Cluster;
+use pg_cdc_tests::{Cluster, server_major};
 
 use super::super::fixture::{SET, TABLE_T, create_table, recover, wait_for_stop};
+
 use super::{Pair, plain_source};
 
 fn both_sources() -> [Cluster; 2] {
@@ -85,4 +86,103 @@ fn the_extension_at_the_source_adds_users_times_and_statements() {
         pair.db.count("cdc_monitor.ddl_history h WHERE h::text LIKE '%ALTER TABLE t ADD n int%'"),
         1
     );
+}
+
+const TWO_COLUMNS: &str = "CREATE TABLE t (id int PRIMARY KEY, a text, b text)";
+
+#[test]
+fn a_column_is_followed_exactly_with_the_extension_and_by_name_behind_a_marker_without() {
+    let cases: [(&[&str], &[&str], &[&str]); 3] = [
+        (
+            &[
+                "ALTER TABLE t DROP a; ALTER TABLE t RENAME b TO a; INSERT INTO t VALUES (1, 'b'); ALTER TABLE t ADD z int; INSERT INTO t VALUES (2, 'b', 1)",
+            ],
+            &["I|-|b", "I|-|b"],
+            &["X|-|-", "I|b|-", "I|b|-"],
+        ),
+        (
+            &[
+                "ALTER TABLE t RENAME a TO x; ALTER TABLE t RENAME b TO a; ALTER TABLE t RENAME x TO b; INSERT INTO t VALUES (1, 'a', 'b')",
+                "ALTER TABLE t ADD z int; INSERT INTO t VALUES (2, 'a', 'b', 1)",
+            ],
+            &["I|a|b", "I|a|b"],
+            &["X|-|-", "I|b|a", "I|b|a"],
+        ),
+        (
+            &[
+                "ALTER TABLE t DROP b; ALTER TABLE t ADD b text; INSERT INTO t VALUES (1, 'a', 'new')",
+            ],
+            &["X|-|-", "I|a|new"],
+            &["X|-|-", "I|a|new"],
+        ),
+    ];
+    for (transactions, served, plain) in cases {
+        for (far, expected) in both_sources().into_iter().zip([plain, served]) {
+            let mut pair = Pair::of(far, TWO_COLUMNS);
+            pair.capture(&["t"]);
+            pair.with_backlog(transactions);
+            assert_eq!(
+                pair.captured("coalesce(a, '-'), coalesce(b, '-')"),
+                expected,
+                "{transactions:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_extension_reports_a_truncated_partition() {
+    let mut pair = Pair::of(
+        Cluster::with_cdc(),
+        "CREATE TABLE t (id int) PARTITION BY LIST (id); CREATE TABLE p PARTITION OF t DEFAULT",
+    );
+    pair.capture(&["t"]);
+    pair.source.run("INSERT INTO t VALUES (1); TRUNCATE t; INSERT INTO t VALUES (2); TRUNCATE p");
+    assert_eq!(pair.captured("coalesce(id, 0)"), ["I|1", "T|0", "I|2", "X|0"]);
+}
+
+#[test]
+fn another_table_under_the_sources_name_is_marked_once() {
+    for far in both_sources() {
+        let mut pair = Pair::of(far, TABLE_T);
+        pair.capture(&["t"]);
+        pair.source.run("ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old)");
+        pair.db.wait_for_capture(SET);
+        assert_eq!(pair.captured("0"), ["X|0"]);
+    }
+}
+
+#[test]
+fn tampering_with_the_publication_stops_the_set_or_is_marked() {
+    let mut pair = Pair::start(TABLE_T);
+    pair.capture(&["t"]);
+    let alter =
+        format!("ALTER PUBLICATION {}", pair.source.value("SELECT pubname FROM pg_publication"));
+    pair.with_backlog(&[
+        &format!("{alter} DROP TABLE t"),
+        "INSERT INTO t VALUES (1)",
+        &format!("{alter} ADD TABLE t"),
+    ]);
+    assert_eq!(pair.captured("0"), ["X|0"]);
+
+    pair.with_backlog(&[&format!("{alter} SET (publish = 'insert')"), "DELETE FROM t"]);
+    assert!(wait_for_stop(&mut pair.db).contains("publication"));
+    pair.source.run(&format!("{alter} SET (publish = 'insert, update, delete, truncate')"));
+    recover(&mut pair.db, 'N');
+    assert_eq!(pair.captured("0"), ["X|0", "X|0"]);
+}
+
+#[test]
+fn a_table_that_can_no_longer_be_captured_stops_the_set_and_stays_writable() {
+    let mut changes = vec!["CREATE TABLE child () INHERITS (t)"];
+    if server_major() >= 18 {
+        changes.push("ALTER TABLE t ADD g int GENERATED ALWAYS AS (id) VIRTUAL");
+    }
+    for change in changes {
+        let mut pair = Pair::start(TABLE_T);
+        pair.capture(&["t"]);
+        pair.source.run(change);
+        assert!(wait_for_stop(&mut pair.db).contains("cannot be captured"));
+        pair.source.run("INSERT INTO t VALUES (1); UPDATE t SET v = 'a'");
+    }
 }

@@ -124,6 +124,11 @@ fn an_ordinary_role_connects_with_tls_and_scram_and_is_told_what_it_lacks() {
     );
     assert_eq!(db.count("cdc_dictionary.change_sources c WHERE c::text ILIKE '%tiger%'"), 0);
     assert!(!staging.log().contains("tiger"));
+    db.run(DROP_SET);
+    db.wait_for_value(
+        "SELECT count(*) FROM cdc_monitor.leftovers WHERE error LIKE '%DROP PUBLICATION%'",
+        "1",
+    );
     add_publisher(&staging, "bob").error(&create_set("theirs", "far")).assert_code("42501");
 }
 
@@ -177,4 +182,65 @@ fn a_reservation_that_nobody_claims_expires() {
     source.run("SELECT cdc_capture_adm.prepare_table_instantiation('t')");
     assert_eq!(source.rows(AT_SOURCE), ["1|1|f"]);
     await_tidy(&mut source);
+}
+
+#[test]
+fn the_last_of_two_sets_restores_the_identity_and_the_extension_waits_for_that() {
+    let mut pair = Pair::start(TABLE_T);
+    pair.db.publish(SET, "t");
+    pair.db.run(&create_set("s2", "far"));
+    pair.db.run("SELECT cdc_publish.create_change_table('public', 't2_ct', 's2', 'public', 't')");
+    pair.db.run(DROP_SET);
+    let drop_second = DROP_SET.replace("t_ct", "t2_ct").replace("'s'", "'s2'");
+    pair.db.error(&format!("{drop_second}; DROP EXTENSION pg_cdc CASCADE")).assert_mentions("slot");
+    pair.db.run(&drop_second);
+    await_tidy(&mut pair.source);
+}
+
+#[test]
+fn a_copy_of_staging_leaves_the_source_alone() {
+    let (far, staging) = (plain_source().start_empty(), Cluster::builder().start_empty());
+    far.connect().run(TABLE_T);
+    let mut db = staging.create_database("original", "UTF8");
+    db.run(&create_source("far", &far.conninfo(DATABASE)));
+    db.run(&create_set(SET, "far"));
+    db.publish(SET, "t");
+    drop(db);
+    staging.connect().run("CREATE DATABASE copy TEMPLATE original");
+    let mut copy = staging.connect_to("copy", "postgres");
+    copy.run(DROP_SET);
+    assert_eq!(copy.count("cdc_monitor.leftovers"), 0);
+    assert_eq!(far.connect().rows(AT_SOURCE), ["1|1|f"]);
+}
+
+#[test]
+fn a_link_that_leads_elsewhere_is_not_followed() {
+    let (far, staging) = (plain_source().start_empty(), Cluster::with_cdc());
+    far.connect().run(TABLE_T);
+    let mut db = staging.connect();
+    db.run(&format!(
+        "CREATE EXTENSION postgres_fdw; CREATE SERVER link FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{}', dbname 'postgres');
+         CREATE USER MAPPING FOR postgres SERVER link OPTIONS (user 'postgres')",
+        far.directory().display()
+    ));
+    db.run(&create_source("far", "link"));
+    capture_t(&mut db, "far");
+    db.run("ALTER SERVER link OPTIONS (SET dbname 'template1')");
+    db.run(DROP_SET);
+    db.wait_for_value(
+        "SELECT count(*) FROM cdc_monitor.leftovers WHERE error LIKE '%not the database%'",
+        "1",
+    );
+}
+
+#[test]
+fn a_lock_on_staging_does_not_keep_the_source_from_shutting_down() {
+    let mut pair = Pair::start(TABLE_T);
+    pair.capture(&["t"]);
+    pair.db.wait_for_capture(SET);
+    pair.db.run("BEGIN; LOCK t_ct");
+    pair.source.run("INSERT INTO t VALUES (1)");
+    pair.far.restart();
+    pair.db.run("COMMIT");
+    assert_eq!(pair.captured("id"), ["I|1"]);
 }

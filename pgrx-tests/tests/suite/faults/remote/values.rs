@@ -284,3 +284,15 @@ fn the_source_may_run_another_major_version() {
     assert_unusual_types_replay(far(), true);
     super::order::assert_replay_holds_through_kills(far(), 6);
 }
+
+#[test]
+fn v5_a_namesake_of_a_users_type_alters_no_value() {
+    let mut pair = Pair::start(
+        "CREATE TYPE c AS (x numeric, y numeric); CREATE DOMAIN d AS numeric; CREATE TABLE t (c c, d d[])",
+    );
+    pair.db
+        .run("CREATE TYPE c AS (y numeric(5,1), x numeric(5,1)); CREATE DOMAIN d AS numeric(5,1)");
+    pair.capture(&["t"]);
+    pair.source.run("INSERT INTO t VALUES ('(1.2345,2)', '{1.2345}')");
+    assert_eq!(pair.captured("c, d"), ["I|(1.2345,2)|{1.2345}"]);
+}

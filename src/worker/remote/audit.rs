@@ -1,0 +1,107 @@
+//! Noticing what the stream does not tell: that a table's changes are no longer all sent.
+
+use serde::Deserialize;
+
+use crate::catalog::remote::{self, RemoteTable};
+use crate::catalog::sets::ChangeSet;
+use crate::change::{Contents, Event, Operation};
+use crate::pg::text::{quote_identifier, quote_literal};
+use crate::pg::{Error, Result};
+use crate::remote::publication::{self, Steps};
+use crate::remote::{Server, table};
+
+/// How a table is published.
+#[derive(Deserialize)]
+pub struct Standing {
+    /// Changes whenever the publication or the table's place in it does, even for a moment.
+    pub membership: String,
+    is_whole: bool,
+    /// Whether another table has the name that this one was first captured under.
+    pub is_displaced: bool,
+}
+
+pub fn standing(
+    server: &mut Server,
+    publication: &str,
+    known: &RemoteTable,
+) -> Result<Option<Standing>> {
+    let has_generated = if server.version >= 18 { "pubgencols = 's'" } else { "true" };
+    server.value(&format!(
+        "(SELECT json_build_object(
+              'membership', p.xmin || '/' || r.oid,
+              'is_whole', pubinsert AND pubupdate AND pubdelete AND pubtruncate AND pubviaroot AND {has_generated}
+                          AND prqual IS NULL AND prattrs IS NULL,
+              'is_displaced', EXISTS (
+                  SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                  WHERE nspname = {} AND relname = {} AND relkind IN ('r', 'p') AND c.oid <> prrelid))
+          FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid WHERE pubname = {} AND prrelid = {})",
+        quote_literal(&known.first_name.schema),
+        quote_literal(&known.first_name.name),
+        quote_literal(publication),
+        known.oid.to_u32(),
+    ))
+}
+
+pub enum Finding {
+    /// To be delivered. Only then is the table's new standing saved.
+    Marker(Box<Event>, Option<Standing>),
+    /// The set has to stop.
+    Obstacle(Error),
+}
+
+/// Also gives new partitions REPLICA IDENTITY FULL, if we may. Their changes are marked till then.
+pub fn examine(
+    set: &ChangeSet,
+    known: &RemoteTable,
+    server: &mut Server,
+) -> Result<Option<Finding>> {
+    let publication = set.publication.as_deref().unwrap_or_default();
+    let marker = |operation, cause: String, standing| {
+        let event = Event::new(known.oid, operation, cause, Contents::Unknown);
+        Ok(Some(Finding::Marker(Box::new(event), standing)))
+    };
+    let Some(table) = table::describe(server, known.oid)? else {
+        return marker(Operation::Drop, "the table has been dropped".to_owned(), None);
+    };
+    let Some(membership) = &known.membership else { return Ok(None) };
+    let obstacle = |error| {
+        // Once it is gone, a marker stands for what was missed.
+        remote::save_table(
+            set.id,
+            &RemoteTable { membership: Some(String::new()), ..known.clone() },
+        )?;
+        Ok(Some(Finding::Obstacle(error)))
+    };
+    if let Err(error) = table.check_complete(&server.label) {
+        if table.has_virtual_column() {
+            publication::withdraw(server, publication, &table)?;
+        }
+        return obstacle(error);
+    }
+    let standing = standing(server, publication, known)?;
+    let Some(standing) = standing.filter(|standing| standing.is_whole) else {
+        let (name, quoted) = (&table.name, quote_identifier(publication));
+        return obstacle(
+            Error::wrong_state(format!("publication {quoted} at {} no longer has all changes of table {name}", server.label)).hint(
+                "Put the publication back as it was, with the table in it, and recover the set. If it has been dropped, drop the set's change tables."
+            ),
+        );
+    };
+    let steps = Steps::plan(server, publication, &table)?;
+    if !steps.identities.is_empty() && steps.check_allowed(server, &table).is_ok() {
+        steps.run(server, publication, &table, None)?;
+    }
+    if standing.membership != *membership {
+        let cause =
+            "changes may be missing, as the table was not published all the time".to_owned();
+        marker(Operation::Skip, cause, Some(standing))
+    } else if standing.is_displaced && !known.is_displaced {
+        marker(
+            Operation::Displace,
+            format!("another table has taken the name {}", known.first_name),
+            Some(standing),
+        )
+    } else {
+        Ok(None)
+    }
+}
