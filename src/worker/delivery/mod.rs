@@ -25,6 +25,8 @@ use crate::store::{Target, writer};
 
 /// The most WAL that is passed over without a bookmark.
 pub const STRIDE: u64 = 16 * 1024 * 1024;
+/// In changes.
+const UPKEEP_INTERVAL: u64 = 128;
 pub const BUSY_PAUSE: Duration = Duration::from_millis(10);
 
 /// A reader of a log, with its slot.
@@ -37,6 +39,10 @@ pub trait Feed: Sized {
     /// Called before each of our own transactions.
     fn leave(&mut self) {}
     fn queue(&mut self) -> &mut Queue;
+    /// The queue, and something to call every so often while it is being written.
+    fn queue_and_upkeep(&mut self) -> (&mut Queue, impl FnMut() -> Result<()>) {
+        (self.queue(), || Ok(()))
+    }
     /// Everything that committed before here has been read. It may start out before the bookmark.
     fn position(&self) -> Lsn;
     /// Where the log ended at some time, if reading has got there.
@@ -263,7 +269,8 @@ impl<F: Feed> Delivery<F> {
             return Ok(None);
         }
         let Self { set, progress, feed, player, .. } = self;
-        let batch = &mut feed.queue().waiting()[..count];
+        let (queue, mut upkeep) = feed.queue_and_upkeep();
+        let (batch, mut changes_seen) = (&mut queue.waiting()[..count], 0_u64);
         for event in batch.iter().flat_map(|transaction| transaction.changes.events()) {
             if let Some(layout) = &event.layout
                 && let Some(known) = remote::find_table(set.id, event.source)?
@@ -279,7 +286,13 @@ impl<F: Feed> Delivery<F> {
                 batch.iter_mut().filter(|transaction| is_within_dates(set, transaction))
             {
                 writer.begin(*commit);
-                changes.replay(player, |change| writer.write(change))?;
+                changes.replay(player, |change| {
+                    changes_seen += 1;
+                    if changes_seen.is_multiple_of(UPKEEP_INTERVAL) {
+                        upkeep()?;
+                    }
+                    writer.write(change)
+                })?;
                 if writer.last_rsid() > progress.last_rsid {
                     progress.last_rsid = writer.last_rsid();
                     progress.last_cscn = Clock::from(&*set).cscn(commit.position);

@@ -4,12 +4,12 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use super::audit::{self, Finding, Standing};
+use super::inbox::Inbox;
 use super::loading::{self, PendingLoad};
 use super::{Source, setup};
 use crate::catalog::sets::ChangeSet;
 use crate::catalog::{remote, tables};
 use crate::change::Event;
-use crate::pg::link::Received;
 use crate::pg::memory::Arena;
 use crate::pg::text::{quote_identifier, quote_literal};
 use crate::pg::{Error, Lsn, Oid, Result, SqlState, Timestamp, process, role, xact};
@@ -26,7 +26,7 @@ const GATHER: Duration = Duration::from_millis(5);
 const LONGEST_ROUND: Duration = Duration::from_millis(100);
 /// The source sends each message by itself, and waking us for each would take most of its time. In
 /// a flood we sleep instead, for less than it takes to fill a socket's buffer.
-const NAP: Duration = Duration::from_micros(100);
+const NAP: Duration = Duration::from_micros(40);
 const FRESH: Duration = Duration::from_secs(1);
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
@@ -49,7 +49,7 @@ pub struct RemoteFeed {
     seat: &'static Seat,
     set: ChangeSet,
     pub(super) source: Source,
-    stream: Server,
+    stream: Inbox,
     pub(super) reader: RemoteReader,
     /// Where the standby's slot starts, while the changes before it are read from the primary.
     handover: Option<Lsn>,
@@ -137,7 +137,7 @@ impl RemoteFeed {
                 seat,
                 set: set.clone(),
                 source,
-                stream,
+                stream: Inbox::new(stream),
                 reader,
                 handover,
                 guarded,
@@ -164,7 +164,7 @@ impl RemoteFeed {
 
     fn send_status(&mut self, wants_reply: bool) -> Result<()> {
         self.last_status = Instant::now();
-        self.stream.connection.send(&protocol::status(self.confirmed, wants_reply))
+        self.stream.server.connection.send(&protocol::status(self.confirmed, wants_reply))
     }
 
     /// Reads messages for one round. Returns whether none is left for now.
@@ -172,15 +172,9 @@ impl RemoteFeed {
         let (began, mut arena) = (Instant::now(), Arena::for_transaction());
         let (mut count, mut last_pause) = (0_u32, 0);
         while !self.reader.queue.is_full() {
-            let need = match self.stream.connection.receive()? {
-                Received::Data(data) => self.reader.read(data, &mut self.source, &mut arena)?,
-                Received::End => {
-                    return Err(Error::new(
-                        SqlState::ERRCODE_CONNECTION_FAILURE,
-                        format!("{} has ended the stream", self.stream.label),
-                    ));
-                }
-                Received::NothingYet => {
+            let need = match self.stream.next()? {
+                Some(data) => self.reader.read(data, &mut self.source, &mut arena)?,
+                None => {
                     if count > 0 {
                         self.last_heard = Instant::now();
                     }
@@ -206,7 +200,7 @@ impl RemoteFeed {
                     }
                     match count > last_pause {
                         true => std::thread::sleep(NAP),
-                        false => self.stream.connection.wait(left),
+                        false => self.stream.server.connection.wait(left),
                     }
                     last_pause = count;
                     continue;
@@ -378,7 +372,7 @@ impl Feed for RemoteFeed {
         if self.last_heard.elapsed() >= LONGEST_SILENCE {
             return Err(Error::new(
                 SqlState::ERRCODE_CONNECTION_FAILURE,
-                format!("{} does not answer", self.stream.label),
+                format!("{} does not answer", self.stream.server.label),
             ));
         }
         if self.last_status.elapsed() >= STATUS_INTERVAL {
@@ -389,6 +383,10 @@ impl Feed for RemoteFeed {
 
     fn queue(&mut self) -> &mut Queue {
         &mut self.reader.queue
+    }
+
+    fn queue_and_upkeep(&mut self) -> (&mut Queue, impl FnMut() -> Result<()>) {
+        (&mut self.reader.queue, || self.stream.take_early())
     }
 
     fn position(&self) -> Lsn {
@@ -432,7 +430,7 @@ impl Feed for RemoteFeed {
                 process::wait(crate::worker::delivery::BUSY_PAUSE)
             }
             false if self.seat.questions() == self.seat.answered() => {
-                self.stream.connection.wait(STATUS_INTERVAL / 4)
+                self.stream.server.connection.wait(STATUS_INTERVAL / 4)
             }
             false => {}
         }

@@ -3,6 +3,7 @@
 mod audit;
 pub mod cleanup;
 mod feed;
+mod inbox;
 mod loading;
 pub mod setup;
 
