@@ -26,7 +26,7 @@ const GATHER: Duration = Duration::from_millis(5);
 const LONGEST_ROUND: Duration = Duration::from_millis(100);
 /// The source sends each message by itself, and waking us for each would take most of its time. In
 /// a flood we sleep instead, for less than it takes to fill a socket's buffer.
-const NAP: Duration = Duration::from_micros(40);
+const NAP: Duration = Duration::from_micros(100);
 const FRESH: Duration = Duration::from_secs(1);
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
