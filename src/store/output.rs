@@ -288,6 +288,13 @@ impl Output {
         stamp: &mut Stamp,
         arena: &Arena,
     ) -> Result<()> {
+        // The extension at a source and our own audit may both report a drop.
+        if event.operation == Operation::Drop
+            && self.target.table.remote_source.is_some()
+            && tables::find(self.target.table.id)?.is_some_and(|table| table.is_source_dropped)
+        {
+            return Ok(());
+        }
         let occasion = Occasion::Ddl { time_zone: event.time_zone.as_deref() };
         let replaces_a_column = source.map_or(Ok(false), |source| self.follow(source, occasion))?;
         let target = Rc::clone(&self.target);

@@ -54,13 +54,10 @@ fn a_dropped_table_is_marked_after_its_last_change() {
         let mut pair = Pair::of(far, TABLE_T);
         pair.capture(&["t"]);
         pair.with_backlog(&["INSERT INTO t VALUES (1)", "DROP TABLE t"]);
-        pair.db.wait_for_value(
-            "SELECT string_agg(trim(operation$), '' ORDER BY cscn$, rsid$) FROM t_ct",
-            "IX",
-        );
+        pair.db.wait_for_capture(SET);
+        assert_eq!(pair.captured("0"), ["I|0", "X|0"]);
     }
 }
-
 #[test]
 fn the_extension_at_the_source_adds_users_times_and_statements() {
     let controls = "user_id => 'Y', \"timestamp\" => 'Y', context => 'Y'";
