@@ -58,6 +58,7 @@ fn a_dropped_table_is_marked_after_its_last_change() {
         assert_eq!(pair.captured("0"), ["I|0", "X|0"]);
     }
 }
+
 #[test]
 fn the_extension_at_the_source_adds_users_times_and_statements() {
     let controls = "user_id => 'Y', \"timestamp\" => 'Y', context => 'Y'";
