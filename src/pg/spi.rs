@@ -6,6 +6,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::datum::{FromSql, ToSql};
 use super::error::{Error, Result};
+use super::xact::Snapshot;
 use super::{Local, text};
 
 pub type Parameters<'a> = &'a [&'a dyn ToSql];
@@ -99,6 +100,23 @@ type PlanKey = (&'static str, Vec<u32>);
 
 static PLANS: Local<BTreeMap<PlanKey, pg_sys::SPIPlanPtr>> = Local::new(BTreeMap::new());
 
+static MOMENT: Local<Option<pg_sys::Snapshot>> = Local::new(None);
+
+/// Runs `work` with one snapshot for all its statements that see [`Sees::Latest`].
+pub fn at_one_moment<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(Option<pg_sys::Snapshot>);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            MOMENT.replace(self.0);
+        }
+    }
+
+    let snapshot = Snapshot::latest();
+    let _restore = Restore(MOMENT.replace(MOMENT.get().or(Some(snapshot.0))));
+    work()
+}
+
 /// Runs a statement with the current role and `search_path`.
 pub fn query<T: FromRow>(sees: Sees, sql: Sql, parameters: Parameters) -> Result<Vec<T>> {
     // SAFETY: the plan and the arrays agree on the parameters; rows are copied before SPI ends.
@@ -115,7 +133,7 @@ pub fn query<T: FromRow>(sees: Sees, sql: Sql, parameters: Parameters) -> Result
         }
         let plan = plan(sql, &mut types);
         let (snapshot, read_only) = match sees {
-            Sees::Latest => (pg_sys::GetLatestSnapshot(), false),
+            Sees::Latest => (MOMENT.get().unwrap_or_else(|| pg_sys::GetLatestSnapshot()), false),
             Sees::Transaction => (std::ptr::null_mut(), false),
             Sees::Statement => (std::ptr::null_mut(), true),
             // For a relation that has no system cache, this is always a new snapshot.

@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use super::decoding::Images;
 use super::error::{Error, Result, SqlState};
 use super::row::{Fields, Row, RowType, Tuple};
-use super::temp_file::TempFile;
+use super::temp_file::{Place, TempFile};
 
 pub use super::temp_file::Lifetime;
 
@@ -42,12 +42,18 @@ pub struct Mark {
     word: usize,
 }
 
+/// Whole entries in the file.
+struct Chunk {
+    place: Place,
+    /// How many of its words still count.
+    words: usize,
+}
+
 /// `Shape` is the caller's description of a table, which the tape keeps alive.
 pub struct Tape<Shape> {
     shapes: Vec<Rc<Shape>>,
     shape_indexes: FxHashMap<*const Shape, u32>,
-    /// Whole entries in the file: where they start, and their length in words.
-    chunks: Vec<(u64, usize)>,
+    chunks: Vec<Chunk>,
     file: Option<TempFile>,
     buffer: Vec<u64>,
     lifetime: Lifetime,
@@ -79,7 +85,7 @@ impl<Shape: AsRef<RowType>> Tape<Shape> {
 
     /// In bytes, in memory and in the file.
     pub fn size(&self) -> usize {
-        WORD * (self.buffer.capacity() + self.chunks.iter().map(|(_, words)| words).sum::<usize>())
+        WORD * (self.buffer.capacity() + self.chunks.iter().map(|chunk| chunk.words).sum::<usize>())
     }
 
     pub fn push_note(&mut self, tag: u32, shape: Option<&Rc<Shape>>, content: &[u8]) -> Result<()> {
@@ -135,7 +141,8 @@ impl<Shape: AsRef<RowType>> Tape<Shape> {
 
     fn write_buffer(&mut self) -> Result<()> {
         let file = self.file.get_or_insert_with(|| TempFile::new(self.lifetime));
-        self.chunks.push((file.append(bytemuck::cast_slice(&self.buffer))?, self.buffer.len()));
+        let place = file.append(bytemuck::cast_slice(&self.buffer))?;
+        self.chunks.push(Chunk { place, words: self.buffer.len() });
         self.buffer.clear();
         Ok(())
     }
@@ -166,8 +173,8 @@ impl<Shape: AsRef<RowType>> Tape<Shape> {
     /// Forgets the entries after `mark`, and with them any later mark.
     pub fn rewind(&mut self, mark: Mark) {
         match self.chunks.get_mut(mark.chunk) {
-            Some((_, words)) => {
-                *words = mark.word;
+            Some(chunk) => {
+                chunk.words = mark.word;
                 self.chunks.truncate(mark.chunk + 1);
                 self.buffer.clear();
             }
@@ -184,12 +191,12 @@ impl<Shape: AsRef<RowType>> Tape<Shape> {
     ) -> Result<()> {
         let mut chunk = Vec::new();
         if let Some(file) = &mut self.file {
-            for &(offset, words) in &self.chunks {
-                let more = words.saturating_sub(chunk.len());
+            for Chunk { place, words } in &self.chunks {
+                let more = (place.length / WORD).saturating_sub(chunk.len());
                 reserve(&mut chunk, more)?;
-                chunk.resize(words, 0);
-                file.read(offset, bytemuck::cast_slice_mut(&mut chunk))?;
-                player.play(&mut chunk, &self.shapes, &wanted, &mut visit)?;
+                chunk.resize(place.length / WORD, 0);
+                file.read(place, bytemuck::cast_slice_mut(&mut chunk))?;
+                player.play(&mut chunk[..*words], &self.shapes, &wanted, &mut visit)?;
             }
         }
         player.play(&mut self.buffer, &self.shapes, &wanted, &mut visit)

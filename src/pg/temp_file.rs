@@ -1,14 +1,21 @@
 //! The server's temporary files, which obey `temp_file_limit`.
 //!
+//! Pieces are compressed, which costs less than the kernel's finding pages for them.
+//!
 //! Unbuffered, unlike a `BufFile`: callers write large pieces, and after a write that failed in a
 //! savepoint nothing must be left that would fail the commit too.
 
 use pgrx::pg_sys;
 
+use super::Local;
 use super::error::{Error, Result, SqlState};
 
 /// The most that one call of the server's is given.
-const PIECE: usize = 64 * 1024 * 1024;
+const MOST_AT_ONCE: usize = 64 * 1024 * 1024;
+/// A longer piece holds a huge value, which is not worth a second copy in memory.
+const LONGEST_PACKED: usize = 1024 * 1024;
+
+static PACKED: Local<Vec<u8>> = Local::new(Vec::new());
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Lifetime {
@@ -16,6 +23,14 @@ pub enum Lifetime {
     Transaction,
     /// Such a file is always in the database's own tablespace.
     Process,
+}
+
+/// Where a piece is.
+pub(super) struct Place {
+    offset: u64,
+    pub length: usize,
+    /// Its length in the file, if it is compressed.
+    packed: Option<usize>,
 }
 
 pub(super) struct TempFile {
@@ -40,10 +55,35 @@ impl TempFile {
         Self { file, length: 0, lifetime }
     }
 
-    /// Returns the offset of the bytes.
-    pub fn append(&mut self, bytes: &[u8]) -> Result<u64> {
+    pub fn append(&mut self, bytes: &[u8]) -> Result<Place> {
+        let (offset, length, mut buffer) = (self.length, bytes.len(), PACKED.take());
+        let packed = (length <= LONGEST_PACKED)
+            .then(|| {
+                buffer
+                    .resize(buffer.len().max(lz4_flex::block::get_maximum_output_size(length)), 0);
+                lz4_flex::block::compress_into(bytes, &mut buffer).ok()
+            })
+            .flatten();
+        self.write(packed.map_or(bytes, |packed| &buffer[..packed]))?;
+        PACKED.replace(buffer);
+        Ok(Place { offset, length, packed })
+    }
+
+    /// `bytes` has the piece's length.
+    pub fn read(&mut self, place: &Place, bytes: &mut [u8]) -> Result<()> {
+        let Some(packed) = place.packed else { return self.fill(place.offset, bytes) };
+        let mut buffer = PACKED.take();
+        buffer.resize(buffer.len().max(packed), 0);
+        self.fill(place.offset, &mut buffer[..packed])?;
+        lz4_flex::block::decompress_into(&buffer[..packed], bytes)
+            .map_err(|cause| failure("read", std::io::Error::other(cause)))?;
+        PACKED.replace(buffer);
+        Ok(())
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
         let start = self.length;
-        for (piece, offset) in bytes.chunks(PIECE).zip((start..).step_by(PIECE)) {
+        for (piece, offset) in bytes.chunks(MOST_AT_ONCE).zip((start..).step_by(MOST_AT_ONCE)) {
             // SAFETY: the file is open, and the bytes are only read.
             let written = unsafe {
                 pg_sys::FileWrite(
@@ -61,11 +101,11 @@ impl TempFile {
             }
         }
         self.length += bytes.len() as u64;
-        Ok(start)
+        Ok(())
     }
 
-    pub fn read(&mut self, start: u64, bytes: &mut [u8]) -> Result<()> {
-        for (piece, offset) in bytes.chunks_mut(PIECE).zip((start..).step_by(PIECE)) {
+    fn fill(&mut self, start: u64, bytes: &mut [u8]) -> Result<()> {
+        for (piece, offset) in bytes.chunks_mut(MOST_AT_ONCE).zip((start..).step_by(MOST_AT_ONCE)) {
             // SAFETY: the file is open, and there is room for what is asked.
             let read = unsafe {
                 pg_sys::FileRead(

@@ -19,7 +19,7 @@ pub fn refresh(call: &Call) -> Result<()> {
     let mut table = lock_definition(&find_own(Arguments::new(call, Family::Table), 31421)?)?;
     lookup::check_not_ended(&sets::get(table.set_id)?)?;
     if table.live_source().or(table.remote_source).is_some() {
-        Target::load_all(vec![table.clone()])?
+        Target::load_all(|| tables::find(table.id))?
             .iter()
             .try_for_each(|target| target.check_rights())?;
         loads::set_error(table.id, None)?;
@@ -84,7 +84,9 @@ fn rebind(table: &mut ChangeTable) -> Result<()> {
     (table.source, table.is_source_dropped) = (Some(source), false);
     (table.start_position, table.created_by) = (wal::end(), xact::top_id() as i64);
     tables::update(table)?;
-    Target::load_all(vec![table.clone()])?.iter().try_for_each(|target| target.check_rights())?;
+    Target::load_all(|| tables::find(table.id))?
+        .iter()
+        .try_for_each(|target| target.check_rights())?;
     sources::adopt(source)
 }
 

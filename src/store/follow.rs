@@ -147,8 +147,8 @@ fn alter(table: &ChangeTable, work: impl FnOnce() -> Result<()>) -> Result<()> {
 }
 
 /// Brings a synchronous table in line with its source as that is now. The caller has the source locked.
-pub fn catch_up(table: ChangeTable) -> Result<()> {
-    for target in Target::load_all(vec![table])? {
+pub fn catch_up(table: i32) -> Result<()> {
+    for target in Target::load_all(|| tables::find(table))? {
         let shape = Shape::of(&super::open(target.source)?, &[target.source]);
         let fields = target.fields(&super::open(target.table.relation)?);
         for source in &shape.sources {

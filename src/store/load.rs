@@ -82,7 +82,7 @@ pub fn run(
     position: Lsn,
     mut last_rsid: i64,
 ) -> Result<(i64, Vec<Growth>)> {
-    let target = Target::load_all(tables::find(table)?.into_iter().collect())?.pop();
+    let target = Target::load_all(|| tables::find(table))?.pop();
     let Some(target) =
         target.filter(|target| !target.table.is_source_dropped && !requests.is_empty())
     else {

@@ -108,7 +108,7 @@ impl Output {
     }
 
     pub fn finish(mut self: Box<Self>) -> Result<Option<Growth>> {
-        let growth = Growth::of(self.target.table.id, self.inserter.finish()?);
+        let growth = Growth::of(self.target.table.id, self.target.tail, self.inserter.finish()?);
         if self.target.table.is_synchronous && self.refusal.is_none() && self.inserter.is_small() {
             IDLE.with(|idle| {
                 if Some(idle.invalidations) == self.invalidations {
@@ -273,8 +273,7 @@ impl Output {
             }
             applied => applied?,
         }
-        let reloaded =
-            Target::load_all(tables::find(self.target.table.id)?.into_iter().collect())?.pop();
+        let reloaded = Target::load_all(|| tables::find(self.target.table.id))?.pop();
         let fresh = Self::new(reloaded.ok_or_else(|| Error::internal("a change table is gone"))?)?;
         *self = Self { refusal: self.refusal.take(), last_loss: self.last_loss, ..fresh };
         Ok(replaces_a_column)

@@ -75,26 +75,27 @@ pub fn size(segment: Oid) -> u64 {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Growth {
     pub table: i32,
+    segment: Oid,
     /// Where the part that has not been tended starts, in bytes.
     from: u64,
+    #[serde(skip)]
+    pub bytes: u64,
 }
 
 impl Growth {
     /// Of the many writers to a tail, only the one that takes it past a step gets one.
-    pub fn of(table: i32, written: std::ops::Range<u64>) -> Option<Self> {
+    pub fn of(table: i32, segment: Oid, written: std::ops::Range<u64>) -> Option<Self> {
         let step = settings::segment_size() / STEPS_PER_SEGMENT;
         // Two steps back makes up for a turn that was missed.
         let from = (written.start / step).saturating_sub(2) * step;
-        (written.start / step < written.end / step).then_some(Self { table, from })
+        let bytes = written.end.saturating_sub(written.start);
+        (written.start / step < written.end / step).then_some(Self { table, segment, from, bytes })
     }
 }
 
-/// Brings a tail's index up to date, since every query reads the blocks that it does not cover yet.
+/// Brings a segment's index up to date, since every query reads the blocks that it does not cover yet.
 pub fn tend(growth: Growth) -> Result<()> {
-    match segments::of(growth.table)?.last() {
-        Some(tail) => indexing::summarize(tail.relation, growth.from)?,
-        None => return Ok(()),
-    }
+    indexing::summarize(growth.segment, growth.from)?;
     roll_if_full(growth.table)
 }
 

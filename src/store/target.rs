@@ -7,7 +7,7 @@ use crate::catalog::tables::{self, ChangeColumn, ChangeTable, OnContentChange};
 use crate::change::{Commit, Contents, Event, Operation};
 use crate::pg::relation::{self, Relation};
 use crate::pg::row::Column;
-use crate::pg::{Oid, Result};
+use crate::pg::{Oid, Result, spi};
 
 /// Holds until the table is announced to have changed.
 pub struct Target {
@@ -27,15 +27,20 @@ pub enum Field {
 }
 
 impl Target {
-    /// Leaves out the tables that have nothing more to capture.
-    pub fn load_all(tables: Vec<ChangeTable>) -> Result<Vec<std::rc::Rc<Self>>> {
-        let live = tables
-            .into_iter()
-            .filter_map(|table| Some((table.source.or(table.remote_source)?, table)));
-        live.map(|(source, table)| Self::load(table, source).map(Into::into)).collect()
+    /// The tables that `find` gives, less those that have nothing more to capture. It takes no
+    /// locks, so it reads them all as of one moment.
+    pub fn load_all<T: IntoIterator<Item = ChangeTable>>(
+        find: impl FnOnce() -> Result<T>,
+    ) -> Result<Vec<std::rc::Rc<Self>>> {
+        spi::at_one_moment(|| {
+            let live = find()?
+                .into_iter()
+                .filter_map(|table| Some((table.source.or(table.remote_source)?, table)));
+            live.map(|(source, table)| Self::load(table, source).map(Into::into)).collect()
+        })
     }
 
-    pub(super) fn load(table: ChangeTable, source: Oid) -> Result<Self> {
+    fn load(table: ChangeTable, source: Oid) -> Result<Self> {
         let columns = tables::columns(table.id)?;
         let controls = columns.iter().filter_map(|column| Control::named(&column.name)).collect();
         let tail = segments::tail(table.id)?.relation;

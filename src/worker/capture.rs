@@ -78,7 +78,14 @@ fn fail(seat: &Seat, error: Error) -> Result<()> {
             error.clone().detail(format!("Change set \"{}\" will be retried.", set.name)).warn();
             sets::report_problem(set.id, &error, false, None).map(Some)
         }
-        Some(set) => stop(set.id, &error, None).map(|()| None),
+        Some(set) => {
+            // A publisher's change may have been the cause, or the cure. The next worker will tell.
+            sets::lock(set.id, Mode::Exclusive)?;
+            match seat.is_stale() {
+                true => Ok(None),
+                false => stop(set.id, &error, None).map(|()| None),
+            }
+        }
     })?;
     seat.set_failed();
     if let Some(failures) = failures {

@@ -1,6 +1,8 @@
 //! The upkeep of change tables, which is never worth stopping for: what fails is tried again later.
 
+use super::Job;
 use crate::catalog::{self, tables};
+use crate::pg::process::Worker;
 use crate::pg::{Result, error, process, relation, xact};
 use crate::settings;
 use crate::store::purge;
@@ -21,8 +23,19 @@ pub fn run(purge: bool) -> Result<()> {
     Ok(())
 }
 
+/// Capture does not wait while the rows of a huge transaction are read again for the index.
 pub fn tend(grown: impl IntoIterator<Item = Growth>) {
-    grown.into_iter().for_each(|growth| attempt(growth.table, || segments::tend(growth)));
+    const HUGE: u64 = 64 * 1024 * 1024;
+    for growth in grown {
+        if growth.bytes >= HUGE {
+            attempt(growth.table, || segments::roll_if_full(growth.table));
+            if let Ok(Some(_)) = Worker::start(&Job::Tend { database: process::database(), growth })
+            {
+                continue;
+            }
+        }
+        attempt(growth.table, || segments::tend(growth));
+    }
 }
 
 /// Runs `work` in a transaction of its own.

@@ -85,7 +85,7 @@ fn follow(table: i32) -> Result<()> {
     // The application's commits queue behind these waits.
     setting::with(&[(c"lock_timeout", "20ms")], || {
         lock::relation(source, Mode::AccessShare);
-        tables::find(table)?.map_or(Ok(()), follow::catch_up)
+        follow::catch_up(table)
     })
 }
 

@@ -135,6 +135,8 @@ pub struct Seat {
     address: AtomicU32,
     /// Counts the commits that changed the set.
     generation: AtomicU64,
+    /// The count when the worker last read the configuration.
+    generation_read: AtomicU64,
     /// Everything that committed up to here is in the change tables.
     delivered: AtomicU64,
     /// Whether the worker is asleep until the next commit.
@@ -170,6 +172,7 @@ pub fn take_seat(set: i32, slot_id: i64) -> Result<Option<&'static Seat>> {
     seat.slot_id.store(slot_id, SeqCst);
     seat.address.store(process::address(), SeqCst);
     seat.delivered.store(0, SeqCst);
+    seat.set_fresh();
     seat.set_head(Lsn::default(), seat.questions());
     seat.has_failed.store(false, SeqCst);
     seat.database.store(process::database().to_u32(), SeqCst);
@@ -212,6 +215,15 @@ impl Seat {
 
     pub fn generation(&self) -> u64 {
         self.generation.load(SeqCst)
+    }
+
+    /// Called before the configuration is read.
+    pub fn set_fresh(&self) {
+        self.generation_read.store(self.generation(), SeqCst);
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.generation_read.load(SeqCst) != self.generation()
     }
 
     pub fn tell_of_change(&self) {

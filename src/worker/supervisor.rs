@@ -6,7 +6,7 @@ use super::shared::{self, Finding};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::{self, tables};
 use crate::pg::process::{self, Worker};
-use crate::pg::spi::Sees;
+use crate::pg::spi::{self, Sees};
 use crate::pg::{Error, Result, SqlState, setting, slot, wal, xact};
 
 pub fn run() -> Result<()> {
@@ -18,16 +18,7 @@ pub fn run() -> Result<()> {
         let all = if is_installed { sets::all()? } else { Vec::new() };
         remove_leftovers(&all);
         for set in &all {
-            if set.is_synchronous && !super::loader::due(set.id)?.is_empty() {
-                super::loader::revive(set.id)?;
-            }
-            if set.is_remote && (set.slot_id.is_none() || !setup::is_due(set)?) {
-                shared::settle(set.id, ticket);
-            }
-            if let Some(slot_id) = set.slot_id
-                && shared::find_seat(set.id, set.slot_id).is_none()
-                && needs_worker(set)?
-            {
+            if let Some(slot_id) = spi::at_one_moment(|| review(set.id, ticket))? {
                 start_worker(set, slot_id)?;
             }
         }
@@ -41,6 +32,19 @@ pub fn run() -> Result<()> {
     })?;
     shared::desk().inspect(|desk| desk.report(finding));
     Ok(())
+}
+
+/// Returns the set's `slot_id` if it lacks a capture worker.
+fn review(set: i32, ticket: u64) -> Result<Option<i64>> {
+    let Some(set) = sets::find_by_id(set)? else { return Ok(None) };
+    if set.is_synchronous && !super::loader::due(set.id)?.is_empty() {
+        super::loader::revive(set.id)?;
+    }
+    if set.is_remote && (set.slot_id.is_none() || !setup::is_due(&set)?) {
+        shared::settle(set.id, ticket);
+    }
+    let is_lacking = shared::find_seat(set.id, set.slot_id).is_none() && needs_worker(&set)?;
+    Ok(set.slot_id.filter(|_| is_lacking))
 }
 
 /// A disabled set needs one only to create its slot, or to change its source.

@@ -52,9 +52,11 @@ fn targets_of(source: Oid) -> Result<Rc<[Rc<Target>]>> {
     let bell = catalog::bell();
     CACHE.with(|cache| cache.bell = bell);
     let before = generation();
-    let mut all = if bell.is_some() { tables::of_source(source)? } else { Vec::new() };
-    all.retain(|table| table.is_synchronous);
-    let targets: Rc<[_]> = Target::load_all(all)?.into();
+    let find = || {
+        let all = if bell.is_some() { tables::of_source(source)? } else { Vec::new() };
+        Ok(all.into_iter().filter(|table| table.is_synchronous))
+    };
+    let targets: Rc<[_]> = Target::load_all(find)?.into();
     if generation() == before {
         CACHE.with(|cache| cache.targets.insert(source.to_u32(), Rc::clone(&targets)));
     }

@@ -70,3 +70,23 @@ fn only_those_who_can_see_a_set_may_wait_on_it() {
     db.run("GRANT SELECT ON t_ct TO reader");
     reader.run(WAIT);
 }
+
+#[test]
+fn a_table_dropped_while_the_worker_reads_its_configuration_does_not_stop_the_set() {
+    let cluster = Cluster::with_cdc();
+    let (mut db, mut publisher) = (subscribed(&cluster, &["t", "u"]), cluster.connect());
+    db.run(WAIT);
+    // The next worker gets the list of tables, and then waits for their columns.
+    publisher.run(
+        "BEGIN; LOCK cdc_internal.change_column;
+         SELECT cdc_publish.drop_change_table('public', 'u_ct', 'Y')",
+    );
+    db.run(&format!("SELECT pg_terminate_backend(pid) FROM {WORKERS}"));
+    db.wait_for_value(&format!("SELECT wait_event_type FROM {WORKERS}"), "Lock");
+    publisher.run("COMMIT");
+
+    db.run("INSERT INTO t VALUES (1)");
+    db.run(WAIT);
+    assert_eq!(db.changes("t_ct", "id"), ["I|1"]);
+    assert!(!cluster.log().contains("WARNING"));
+}

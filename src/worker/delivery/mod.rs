@@ -16,7 +16,7 @@ use crate::catalog::sets::{self, ChangeSet, Progress};
 use crate::catalog::{loads, remote, tables};
 use crate::pg::lock::{self, Mode};
 use crate::pg::tape::Player;
-use crate::pg::{Lsn, Oid, Result, Timestamp, process, wal, xact};
+use crate::pg::{Lsn, Oid, Result, Timestamp, process, spi, wal, xact};
 use crate::reader::{Queue, Transaction};
 use crate::store::load::{self, Rows};
 use crate::store::positions::Clock;
@@ -84,8 +84,7 @@ pub enum Outcome {
 pub struct Delivery<F> {
     seat: &'static Seat,
     pub set: ChangeSet,
-    /// The seat's generation when `set` and `targets` were read.
-    generation: Option<u64>,
+    is_configured: bool,
     pub targets: Vec<Rc<Target>>,
     has_old_problem: bool,
     is_load_due: bool,
@@ -109,7 +108,7 @@ impl<F: Feed> Delivery<F> {
         Self {
             seat,
             set,
-            generation: None,
+            is_configured: false,
             targets: Vec::new(),
             has_old_problem: false,
             is_load_due: false,
@@ -179,7 +178,7 @@ impl<F: Feed> Delivery<F> {
     }
 
     pub fn is_stale(&self) -> bool {
-        self.generation != Some(self.seat.generation())
+        !self.is_configured || self.seat.is_stale()
     }
 
     /// Rereads the configuration if it has changed. Returns whether to go on.
@@ -187,18 +186,21 @@ impl<F: Feed> Delivery<F> {
         if !self.is_stale() {
             return Ok(true);
         }
-        self.generation = Some(self.seat.generation());
+        self.is_configured = true;
+        self.seat.set_fresh();
         self.feed.leave();
         xact::run(|| {
-            let Some(set) = capture::own_set(self.seat)?.filter(ChangeSet::is_running) else {
-                return Ok(false);
-            };
-            self.targets = Target::load_all(tables::in_set(set.id)?)?;
-            self.feed.configure(&set, &self.targets)?;
-            self.has_old_problem = sets::problem(set.id)?.is_some();
-            self.is_load_due = !loads::pending(set.id)?.is_empty();
-            self.set = set;
-            Ok(true)
+            spi::at_one_moment(|| {
+                let Some(set) = capture::own_set(self.seat)?.filter(ChangeSet::is_running) else {
+                    return Ok(false);
+                };
+                self.targets = Target::load_all(|| tables::in_set(set.id))?;
+                self.feed.configure(&set, &self.targets)?;
+                self.has_old_problem = sets::problem(set.id)?.is_some();
+                self.is_load_due = !loads::pending(set.id)?.is_empty();
+                self.set = set;
+                Ok(true)
+            })
         })
     }
 

@@ -5,7 +5,7 @@ use crate::catalog::remote::{self, Kind, NOT_STARTED, RemoteTable};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::tables::{self, ChangeTable};
 use crate::pg::lock::Mode;
-use crate::pg::spi::Sees;
+use crate::pg::spi::{self, Sees};
 use crate::pg::text::quote_literal;
 use crate::pg::{Lsn, Result, wal, xact};
 use crate::remote::publication::{self, Steps};
@@ -23,8 +23,10 @@ struct Published {
 
 impl Published {
     fn all_of(set: i32) -> Result<Vec<Self>> {
-        let targets = Target::load_all(tables::in_set(set)?)?;
-        let published = remote::tables(set)?.into_iter().map(|known| {
+        let (targets, known) =
+            spi::at_one_moment(|| (Target::load_all(|| tables::in_set(set)), remote::tables(set)));
+        let targets = targets?;
+        let published = known?.into_iter().map(|known| {
             let users = || targets.iter().filter(|target| target.source == known.oid);
             Self {
                 users: users().map(|target| target.table.clone()).collect(),
