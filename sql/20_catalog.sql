@@ -12,7 +12,6 @@ CREATE TABLE cdc_internal.change_source (
     standby text,
     label text,
     identity text,
-    home oid,
     first_scn bigint,
     is_claimed boolean NOT NULL DEFAULT false,
     is_enabled boolean NOT NULL DEFAULT true,
@@ -41,7 +40,9 @@ CREATE TABLE cdc_internal.change_set (
     stop_time timestamptz,
     retention interval DEFAULT '24 hours', -- NULL is for ever
     cscn_offset bigint NOT NULL DEFAULT 0,
+    rsid_offset bigint NOT NULL DEFAULT 0,
     slot_id bigint,
+    interruption text,
     created timestamptz NOT NULL DEFAULT now(),
     status_changed timestamptz NOT NULL DEFAULT now()
 );
@@ -53,8 +54,21 @@ CREATE TABLE cdc_internal.progress (
     bookmark pg_lsn NOT NULL DEFAULT '0/0',
     last_cscn bigint NOT NULL DEFAULT 0,
     last_rsid bigint NOT NULL DEFAULT 0,
-    last_commit_time timestamptz
+    last_commit_time timestamptz,
+    complete_at timestamptz,
+    parked_bytes bigint,
+    timeline integer
 ) WITH (fillfactor = 10);
+
+CREATE TABLE cdc_internal.parked (
+    set_id integer,
+    position pg_lsn,
+    part integer,
+    commit_time timestamptz NOT NULL,
+    xid bigint,
+    record bytea NOT NULL,
+    PRIMARY KEY (set_id, position, part)
+);
 
 CREATE TABLE cdc_internal.problem (
     set_id integer PRIMARY KEY,
@@ -65,7 +79,8 @@ CREATE TABLE cdc_internal.problem (
     message text NOT NULL,
     detail text,
     remedy text,
-    ddl_position pg_lsn
+    ddl_position pg_lsn,
+    later_error text
 );
 
 CREATE TABLE cdc_internal.change_table (
@@ -175,7 +190,7 @@ CREATE TABLE cdc_internal.former_name (
 CREATE TABLE cdc_internal.former_identity (
     relation regclass PRIMARY KEY,
     identity text NOT NULL,
-    index regclass,
+    index oid, -- a restore would not find a regclass, as it creates indexes last
     index_name name
 );
 
@@ -246,6 +261,13 @@ CREATE TABLE cdc_internal.served_table (
     publication text COLLATE "C",
     needs_notes boolean NOT NULL,
     PRIMARY KEY (source, publication)
+);
+
+-- Where the catalog's contents were made. A dump leaves it out.
+CREATE TABLE cdc_internal.home (
+    id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+    cluster bigint NOT NULL,
+    database oid NOT NULL
 );
 
 CREATE TABLE cdc_internal.secret (token uuid PRIMARY KEY);

@@ -23,16 +23,29 @@ CREATE FUNCTION cdc_internal.serve(source oid, publication text, needs_notes boo
 CREATE FUNCTION cdc_internal.message_token() RETURNS text
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_message_token';
 
-CREATE FUNCTION cdc_internal.worker_pid(set_id integer, slot_id bigint) RETURNS integer
-    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_worker_pid';
-CREATE FUNCTION cdc_internal.source_position(set_id integer, slot_id bigint) RETURNS pg_lsn
-    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_source_position';
+-- What the views need. Those that are STABLE run only where their column is asked for.
+CREATE FUNCTION cdc_internal.worker_status(set_id integer) RETURNS text
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_worker_status';
+CREATE FUNCTION cdc_internal.table_size(table_id integer) RETURNS bigint
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_table_size';
+CREATE FUNCTION cdc_internal.backlog_rows(subscription text) RETURNS bigint
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_backlog_rows';
+CREATE FUNCTION cdc_internal.backlog_start(subscription text) RETURNS timestamptz
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_backlog_start';
 CREATE FUNCTION cdc_internal.oracle_name(name text) RETURNS text
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_oracle_name';
-CREATE FUNCTION cdc_internal.delivered_position(set_id integer, slot_id bigint) RETURNS pg_lsn
-    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_delivered_position';
 CREATE FUNCTION cdc_internal.rows_loaded(change_table regclass) RETURNS bigint
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_rows_loaded';
+
+-- The values are explained in src/catalog/home.rs.
+CREATE VIEW cdc_internal.origin AS
+SELECT CASE WHEN EXISTS (SELECT FROM cdc_internal.home h, pg_control_system() c, pg_database d
+                         WHERE (h.cluster, h.database, d.datname) = (c.system_identifier, d.oid, current_database())) THEN 'here'
+            WHEN EXISTS (SELECT FROM cdc_internal.home) THEN 'copied'
+            WHEN EXISTS (SELECT FROM cdc_internal.change_set WHERE publisher IS NOT NULL)
+              OR EXISTS (SELECT FROM cdc_internal.change_table) OR EXISTS (SELECT FROM cdc_internal.subscription)
+              OR EXISTS (SELECT FROM cdc_internal.source) THEN 'restored'
+            ELSE 'unused' END AS origin;
 
 -- What the current role may see. The dictionary and the monitor are built on these views, which
 -- nobody can read directly.
@@ -51,25 +64,35 @@ WHERE has_table_privilege(c.oid, 'SELECT') OR pg_has_role(c.relowner, 'USAGE') O
 
 CREATE VIEW cdc_internal.set_info WITH (security_barrier) AS
 SELECT s.*, r.rolname::text AS publisher_name, g.bookmark, g.last_cscn, g.last_rsid, g.last_commit_time,
-       p.happened AS error_time, p.sqlstate, p.message AS error_message, p.remedy,
+       g.complete_at, g.parked_bytes, w.pid, w.head, w.held, w.rate, w.lag,
+       p.happened AS error_time, p.sqlstate, p.later_error,
+       CASE WHEN is_displaced THEN 'the database has been restored, upgraded or copied, so changes are missing'
+            ELSE coalesce(p.message, w.lack) END AS error_message,
+       CASE WHEN is_displaced THEN format('Once that is complete, run: SELECT cdc_publish.recover_gap(%L);', quote_ident(s.name))
+            ELSE coalesce(p.remedy, w.remedy) END AS remedy,
        -- A detail can quote a row.
        CASE WHEN pg_has_role(r.oid, 'USAGE') THEN p.detail END AS error_detail,
        CASE WHEN s.is_synchronous THEN 'synchronous'
             WHEN s.has_ended THEN 'ended'
-            WHEN p.has_stopped THEN 'stopped'
+            WHEN p.has_stopped OR is_displaced THEN 'stopped'
+            WHEN s.interruption = 'suspension' THEN 'suspended'
             WHEN s.slot_id IS NULL THEN 'empty'
             WHEN g.slot_id = s.slot_id AND NOT (s.is_enabled AND s.is_source_enabled) THEN 'disabled'
-            WHEN NOT p.has_stopped THEN 'retrying'
-            WHEN g.slot_id = s.slot_id AND delivered IS NOT NULL THEN 'capturing'
+            WHEN NOT p.has_stopped OR w.lack IS NOT NULL THEN 'retrying'
+            WHEN g.slot_id = s.slot_id AND w.pid IS NOT NULL THEN 'capturing'
             ELSE 'starting' END AS state,
-       CASE WHEN g.slot_id = s.slot_id THEN greatest(delivered, g.bookmark) END AS delivered_lsn,
+       CASE WHEN g.slot_id = s.slot_id AND s.interruption IS NULL AND NOT is_displaced THEN
+           coalesce((SELECT min(position) FROM cdc_internal.parked WHERE set_id = s.id), greatest(w.delivered, g.bookmark)) END AS delivered_lsn,
        CASE WHEN s.is_remote THEN s.remote_slot ELSE 'pg_cdc_' || d.oid || '_' || s.id || '_' || s.slot_id END AS slot_name
 FROM cdc_internal.change_set s
      JOIN cdc_internal.progress g ON g.set_id = s.id
      LEFT JOIN cdc_internal.problem p ON p.set_id = s.id
      LEFT JOIN pg_roles r ON r.oid = s.publisher
      JOIN pg_database d ON d.datname = current_database(),
-     cdc_internal.delivered_position(s.id, s.slot_id) AS delivered
+     json_to_record(cdc_internal.worker_status(s.id)::json)
+         AS w (pid integer, delivered pg_lsn, head pg_lsn, held bigint, rate float8, lag float8, lack text, remedy text),
+     LATERAL (SELECT s.slot_id IS NOT NULL AND s.interruption IS DISTINCT FROM 'suspension'
+                     AND (TABLE cdc_internal.origin) <> 'here') AS moved (is_displaced)
 WHERE s.publisher IS NULL OR pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE')
    OR s.id IN (SELECT set_id FROM cdc_internal.table_info);
 

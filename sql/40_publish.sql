@@ -86,6 +86,21 @@ CREATE FUNCTION cdc_publish.schedule_stop(
 COMMENT ON FUNCTION cdc_publish.schedule_stop IS
     'has a change set disabled when it reaches a time, a position, or what is now the head of the log';
 
+CREATE FUNCTION cdc_publish.recover_gap(change_set_name text, method text DEFAULT 'refresh') RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_recover_gap';
+COMMENT ON FUNCTION cdc_publish.recover_gap IS
+    'restarts a change set that has lost changes, with a refresh or an X row in each of its tables';
+
+CREATE FUNCTION cdc_publish.suspend_capture(timeout interval DEFAULT '10 min') RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_suspend_capture';
+COMMENT ON FUNCTION cdc_publish.suspend_capture IS
+    'readies the database''s log-based sets for a dump or an upgrade, and closes their sources to writes';
+
+CREATE FUNCTION cdc_publish.resume_capture() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_resume_capture';
+COMMENT ON FUNCTION cdc_publish.resume_capture IS
+    'ends what suspend_capture began, with no gap';
+
 CREATE FUNCTION cdc_publish.drop_change_set(change_set_name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_drop_change_set';
 COMMENT ON FUNCTION cdc_publish.drop_change_set IS

@@ -4,10 +4,14 @@ SELECT s.name AS set_name,
        s.publisher_name AS publisher,
        s.retention,
        s.slot_name,
-       cdc_internal.worker_pid(s.id, s.slot_id) AS worker_pid,
+       s.pid AS worker_pid,
        s.delivered_lsn,
-       (CASE WHEN wal.head < s.delivered_lsn THEN 0 ELSE wal.head - s.delivered_lsn END)::bigint AS lag_bytes,
-       (wal.head - slot.restart_lsn)::bigint AS wal_held_bytes,
+       lag.bytes AS lag_bytes,
+       CASE WHEN s.slot_id IS NULL THEN NULL WHEN lag.bytes = 0 THEN 0
+            ELSE round(greatest(least(s.lag, extract(epoch FROM clock_timestamp() - s.complete_at)), 0)::numeric, 1) END AS lag_seconds,
+       round(s.rate::numeric, 1) AS changes_per_second,
+       CASE WHEN s.is_remote THEN s.held ELSE (wal.head - slot.restart_lsn)::bigint END AS wal_held_bytes,
+       s.parked_bytes,
        nullif(s.last_cscn, 0) AS last_cscn,
        s.last_commit_time,
        s.stop_time,
@@ -16,16 +20,21 @@ SELECT s.name AS set_name,
        s.error_detail,
        s.sqlstate AS error_sqlstate,
        s.error_time,
-       s.remedy
+       s.remedy,
+       s.later_error
 FROM cdc_internal.set_info s
      LEFT JOIN pg_replication_slots slot ON slot.slot_name = s.slot_name AND NOT s.is_remote,
-     LATERAL (SELECT CASE WHEN s.is_remote THEN cdc_internal.source_position(s.id, s.slot_id)
+     LATERAL (SELECT CASE WHEN s.is_remote THEN s.head
                           WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
-                          ELSE pg_current_wal_lsn() END) AS wal (head);
+                          ELSE pg_current_wal_lsn() END) AS wal (head),
+     LATERAL (SELECT (CASE WHEN wal.head < s.delivered_lsn THEN 0 ELSE wal.head - s.delivered_lsn END)::bigint) AS lag (bytes);
 COMMENT ON VIEW cdc_monitor.change_sets IS 'each change set''s state and lag, and what is wrong with it';
 
 CREATE VIEW cdc_monitor.change_tables WITH (security_barrier) AS
 SELECT t.set_name, t.relation AS change_table, t.id AS pub_id, t.source_schema, t.source_name AS source_table,
+       (SELECT sum(CASE WHEN pg_stat_get_tuples_inserted(c.oid) > 0 THEN pg_stat_get_live_tuples(c.oid) ELSE greatest(c.reltuples, 0) END)::bigint
+        FROM cdc_internal.segment g JOIN pg_class c ON c.oid = g.relation WHERE g.table_id = t.id) AS estimated_rows,
+       cdc_internal.table_size(t.id) AS size_bytes,
        t.on_content_change, problem.finding, problem.remedy
 FROM cdc_internal.table_info t
      LEFT JOIN LATERAL (
@@ -54,7 +63,30 @@ FROM cdc_internal.table_info t
          SELECT 'its load has failed: ' || l.error, 'Remove the cause, and call cdc_publish.refresh_change_table.'
          FROM cdc_internal.load l WHERE l.table_id = t.id AND l.error IS NOT NULL
          LIMIT 1) problem ON true;
-COMMENT ON VIEW cdc_monitor.change_tables IS 'each change table''s source, and what is wrong with it';
+COMMENT ON VIEW cdc_monitor.change_tables IS 'each change table''s source and size, and what is wrong with it';
+
+CREATE VIEW cdc_monitor.subscriptions WITH (security_barrier) AS
+SELECT b.name AS subscription_name, b.set_name, b.subscriber_name AS subscriber,
+       CASE WHEN NOT b.is_active THEN 'inactive'
+            WHEN EXISTS (SELECT FROM cdc_internal.subscribed_table WHERE handle = b.handle AND table_id IS NULL) THEN 'broken'
+            WHEN EXISTS (SELECT FROM cdc_internal.subscribed_table v JOIN cdc_internal.purged p USING (table_id)
+                         WHERE v.handle = b.handle AND p.through > b.low) THEN 'overrun'
+            WHEN NOT b.handles_markers AND EXISTS (
+                SELECT FROM cdc_internal.subscribed_table v JOIN cdc_internal.marker m USING (table_id)
+                WHERE v.handle = b.handle AND m.cscn > greatest(b.high, b.accepted_through)) THEN 'marker ahead'
+            ELSE 'active' END AS state,
+       cdc_internal.backlog_rows(b.name) AS backlog_rows,
+       cdc_internal.backlog_start(b.name) AS backlog_since,
+       b.last_extended, b.last_purged, greatest(b.created, b.last_extended, b.last_purged) AS last_used
+FROM cdc_internal.subscription_info b;
+COMMENT ON VIEW cdc_monitor.subscriptions IS 'each subscription''s state, the rows that it has yet to purge, and its last use';
+
+CREATE VIEW cdc_monitor.open_transactions WITH (security_barrier) AS
+SELECT backend_xid AS xid, pid, NULL AS gid, datname::text AS database, usename::text AS username, xact_start AS began
+FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND xact_start IS NOT NULL
+UNION ALL
+SELECT transaction, NULL, gid, database::text, owner::text, prepared FROM pg_prepared_xacts;
+COMMENT ON VIEW cdc_monitor.open_transactions IS 'the server''s writing transactions, whose WAL every slot holds until they end';
 
 CREATE VIEW cdc_monitor.loads WITH (security_barrier) AS
 SELECT t.set_name, t.relation AS change_table,

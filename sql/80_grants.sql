@@ -3,5 +3,5 @@
 GRANT USAGE ON SCHEMA cdc_subscribe, cdc_capture_adm, cdc_dictionary, cdc_monitor, cdc_internal TO PUBLIC;
 GRANT SELECT ON ALL TABLES IN SCHEMA cdc_dictionary, cdc_monitor TO PUBLIC;
 -- The installer's default privileges may have taken this away.
-GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA cdc_publish, cdc_subscribe, cdc_capture_adm, cdc_internal TO PUBLIC;
+GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA cdc_publish, cdc_subscribe, cdc_capture_adm, cdc_monitor, cdc_internal TO PUBLIC;
 

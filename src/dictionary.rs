@@ -1,16 +1,27 @@
 //! The functions behind the views in `cdc_dictionary` and `cdc_monitor`.
 
-use crate::catalog::loads;
+use std::sync::atomic::Ordering::SeqCst;
+
+use serde_json::json;
+
+use crate::catalog::tables::{self, ChangeTable};
+use crate::catalog::{loads, segments, sets, subscriptions};
 use crate::pg::call::{Call, export};
-use crate::pg::{Lsn, Oid, Result, relation, role};
-use crate::worker::shared;
+use crate::pg::lock::{self, Mode};
+use crate::pg::{Lsn, Oid, Result, Timestamp, relation, role, wal};
+use crate::store;
+use crate::store::rows::{self, Range};
+use crate::worker::{prerequisites, shared};
+
+const PG_MONITOR: Oid = Oid::from_u32(3373);
 
 export! {
-    cdc_source_position = source_position,
-    cdc_worker_pid = worker_pid,
+    cdc_worker_status = worker_status,
+    cdc_table_size = table_size,
+    cdc_backlog_rows = backlog_rows,
+    cdc_backlog_start = backlog_start,
     cdc_rows_loaded = rows_loaded,
     cdc_oracle_name = oracle_name,
-    cdc_delivered_position = delivered_position,
 }
 
 /// A plain name in upper case and any other in double quotes, so that either reads back as itself.
@@ -27,31 +38,83 @@ fn oracle_name(call: &Call) -> Result<Option<String>> {
     }))
 }
 
-fn seat(call: &Call) -> Result<Option<&'static shared::Seat>> {
-    let (set, slot_id) = (call.get("set_id")?, call.get("slot_id")?);
-    Ok(set.and_then(|set| shared::find_seat(set, slot_id)))
+/// What only shared memory knows of a log-based set, as JSON: how its worker is doing, or what the
+/// server lacks for it to have one.
+fn worker_status(call: &Call) -> Result<Option<String>> {
+    let set = call.get("set_id")?.map_or(Ok(None), sets::find_by_id)?;
+    let Some(set) = set.filter(|set| set.slot_id.is_some() && !wal::is_in_recovery()) else {
+        return Ok(None);
+    };
+    let Some(seat) = shared::find_seat(set.id, set.slot_id) else {
+        let is_short = shared::desk().is_some_and(|desk| desk.is_short_of_workers.load(SeqCst));
+        let lack = prerequisites::check_for(&set)
+            .err()
+            .or_else(|| is_short.then(prerequisites::no_free_worker));
+        return Ok(
+            lack.map(|lack| json!({ "lack": lack.message, "remedy": lack.hint }).to_string())
+        );
+    };
+    let known = |position: Lsn| (position > Lsn::default()).then(|| position.to_string());
+    let (rate, complete_at) = seat.pace();
+    let status = json!({
+        "pid": seat.pid(),
+        "delivered": known(seat.delivered()),
+        "head": known(seat.head()),
+        "held": known(seat.head()).map(|_| seat.held()),
+        "rate": rate,
+        "lag": complete_at.map(|time| (Timestamp::now().0 - time.0) as f64 / 1e6),
+    });
+    Ok(Some(status.to_string()))
 }
 
-fn worker_pid(call: &Call) -> Result<Option<i32>> {
-    Ok(seat(call)?.map(shared::Seat::pid))
-}
-
-/// How far a set's worker has got, which between bookmarks is ahead of the catalog.
-fn delivered_position(call: &Call) -> Result<Option<Lsn>> {
-    Ok(seat(call)?.map(shared::Seat::delivered))
-}
-
-/// The end of a remote source's log, when its worker last looked.
-fn source_position(call: &Call) -> Result<Option<Lsn>> {
-    Ok(seat(call)?.map(shared::Seat::head).filter(|head| *head > Lsn::default()))
+fn may_watch(table: &Oid) -> bool {
+    relation::owner_of(*table).is_some()
+        && (role::may_select(role::current(), *table) || role::acts_for(PG_MONITOR))
 }
 
 /// The server shows another process's progress only to those who may watch it.
 fn rows_loaded(call: &Call) -> Result<Option<i64>> {
-    const PG_MONITOR: Oid = Oid::from_u32(3373);
-    let may_see = |table: &Oid| {
-        relation::owner_of(*table).is_some()
-            && (role::may_select(role::current(), *table) || role::acts_for(PG_MONITOR))
+    call.get("change_table")?.filter(may_watch).map_or(Ok(None), loads::rows_so_far)
+}
+
+/// Unlike the server's functions for sizes, it waits for no lock.
+fn table_size(call: &Call) -> Result<Option<i64>> {
+    let table = call.get("table_id")?.map_or(Ok(None), tables::find)?;
+    let Some(table) = table.filter(|table| may_watch(&table.relation)) else { return Ok(None) };
+    Ok(Some(
+        segments::of(table.id)?
+            .iter()
+            .map(|segment| store::segments::size(segment.relation) as i64)
+            .sum(),
+    ))
+}
+
+/// A subscription's tables and the rows that it has yet to purge. `None` while a table is locked.
+fn backlog(call: &Call) -> Result<Option<(Vec<ChangeTable>, Range)>> {
+    let subscription =
+        call.get::<String>("subscription")?.map_or(Ok(None), |name| subscriptions::find(&name))?;
+    let may_see = |subscriber| role::acts_for(subscriber) || role::acts_for(PG_MONITOR);
+    let Some(subscription) =
+        subscription.filter(|found| found.is_active && may_see(found.subscriber))
+    else {
+        return Ok(None);
     };
-    call.get("change_table")?.filter(may_see).map_or(Ok(None), loads::rows_so_far)
+    let tables = tables::subscribed_by(subscription.handle)?;
+    let are_open = tables.iter().all(|table| {
+        lock::try_relation(table.relation, Mode::AccessShare) && may_watch(&table.relation)
+    });
+    Ok(are_open.then_some((tables, Range { after: subscription.low, ..Range::ALL })))
+}
+
+fn backlog_rows(call: &Call) -> Result<Option<i64>> {
+    let count = |(tables, range): (Vec<ChangeTable>, _)| {
+        tables.iter().map(|table| rows::count(table.relation, range)).sum()
+    };
+    backlog(call)?.map(count).transpose()
+}
+
+fn backlog_start(call: &Call) -> Result<Option<Timestamp>> {
+    let Some((tables, range)) = backlog(call)? else { return Ok(None) };
+    let starts = tables.iter().map(|table| rows::first_commit_time(table, range));
+    Ok(starts.collect::<Result<Vec<_>>>()?.into_iter().flatten().min())
 }

@@ -11,6 +11,8 @@ static SEGMENT_SIZE: GucSetting<i32> = GucSetting::<i32>::new(128 * 1024);
 static PURGE_INTERVAL: GucSetting<i32> = GucSetting::<i32>::new(3600);
 static LOCK_TIMEOUT: GucSetting<i32> = GucSetting::<i32>::new(5000);
 static RESERVATION_TIMEOUT: GucSetting<i32> = GucSetting::<i32>::new(24 * 3600);
+static MAX_HELD_WAL: GucSetting<i32> = GucSetting::<i32>::new(4 * 1024);
+static MAX_PARKED_SIZE: GucSetting<i32> = GucSetting::<i32>::new(-1);
 static CONTEXT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 
 pub fn define() {
@@ -54,6 +56,22 @@ pub fn define() {
         GucContext::Suset,
         GucFlags::UNIT_S,
     );
+    GucRegistry::define_int_guc(
+        c"pg_cdc.max_held_wal",
+        c"WAL that a disabled or stopped change set may hold before its changes are parked in a table.",
+        c"-1 never parks.",
+        &MAX_HELD_WAL, -1, i32::MAX, GucContext::Sighup, GucFlags::UNIT_MB,
+    );
+    GucRegistry::define_int_guc(
+        c"pg_cdc.max_parked_size",
+        c"Size of a change set's parked changes at which it gives up its slot, and so has a gap.",
+        c"-1 sets no limit.",
+        &MAX_PARKED_SIZE,
+        -1,
+        i32::MAX,
+        GucContext::Sighup,
+        GucFlags::UNIT_MB,
+    );
     GucRegistry::define_string_guc(
         c"pg_cdc.context",
         c"Text recorded with this session's changes, in the column context$.",
@@ -68,6 +86,18 @@ pub fn define() {
 /// In bytes.
 pub fn segment_size() -> u64 {
     SEGMENT_SIZE.get() as u64 * 1024
+}
+
+fn exceeds(bytes: u64, megabytes: &GucSetting<i32>) -> bool {
+    u64::try_from(megabytes.get()).is_ok_and(|limit| bytes > limit << 20)
+}
+
+pub fn is_too_much_wal(bytes: u64) -> bool {
+    exceeds(bytes, &MAX_HELD_WAL)
+}
+
+pub fn is_too_much_parked(bytes: u64) -> bool {
+    exceeds(bytes, &MAX_PARKED_SIZE)
 }
 
 pub fn purge_interval() -> Duration {

@@ -4,7 +4,9 @@
 //! `search_path`, and the callers check privileges. Unless a function says otherwise it sees the
 //! latest committed state at any isolation level, as the server does with its own catalog.
 
+pub mod home;
 pub mod loads;
+pub mod parked;
 pub mod remote;
 pub mod segments;
 pub mod serving;

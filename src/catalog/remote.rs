@@ -47,8 +47,6 @@ record! {
         pub label: Option<String>,
         /// The source's cluster and database, which a link must still lead to.
         pub identity: Option<String>,
-        /// The database that the change source was made in. A copy of it must leave the source alone.
-        pub home: Option<Oid>,
         pub first_scn: Option<i64>,
         /// Whether a set has taken the reservation at `first_scn`.
         pub is_claimed: bool,
@@ -73,9 +71,9 @@ pub fn lock_sources(mode: Mode) {
 /// Returns false if the name is taken.
 pub fn insert_source(source: &ChangeSource) -> Result<bool> {
     let added: Option<bool> = query_optional(
-        "INSERT INTO cdc_internal.change_source (name, description, kind, publisher, link, standby, label, first_scn, is_enabled, identity, home)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING RETURNING true",
-        &[&source.name, &source.description, &source.kind, &source.publisher, &source.link, &source.standby, &source.label, &source.first_scn, &source.is_enabled, &source.identity, &source.home],
+        "INSERT INTO cdc_internal.change_source (name, description, kind, publisher, link, standby, label, first_scn, is_enabled, identity)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING RETURNING true",
+        &[&source.name, &source.description, &source.kind, &source.publisher, &source.link, &source.standby, &source.label, &source.first_scn, &source.is_enabled, &source.identity],
     )?;
     Ok(added.is_some())
 }
@@ -83,9 +81,9 @@ pub fn insert_source(source: &ChangeSource) -> Result<bool> {
 pub fn update_source(source: &ChangeSource) -> Result<()> {
     let changed: Vec<i32> = query(
         "WITH source AS (
-             UPDATE cdc_internal.change_source SET description = $2, first_scn = $3, is_claimed = $4, is_enabled = $5 WHERE name = $1)
+             UPDATE cdc_internal.change_source SET description = $2, first_scn = $3, is_claimed = $4, is_enabled = $5, identity = $6 WHERE name = $1)
          UPDATE cdc_internal.change_set SET is_source_enabled = $5 WHERE source_name = $1 AND is_source_enabled <> $5 RETURNING id",
-        &[&source.name, &source.description, &source.first_scn, &source.is_claimed, &source.is_enabled],
+        &[&source.name, &source.description, &source.first_scn, &source.is_claimed, &source.is_enabled, &source.identity],
     )?;
     changed.into_iter().for_each(|set| super::announce(set, false));
     Ok(())
@@ -196,8 +194,8 @@ record! {
         pub link: String,
         pub standby: Option<String>,
         pub identity: String,
- pub error: Option<String>,
- pub publication: String,
+        pub error: Option<String>,
+        pub publication: String,
         pub slot: String,
         /// A JSON array of [`RemoteTable`].
         pub tables: String,
@@ -210,8 +208,8 @@ pub fn leave_behind(set: &ChangeSet) -> Result<()> {
         "WITH tables AS (DELETE FROM cdc_internal.remote_table WHERE set_id = $1 RETURNING state)
          INSERT INTO cdc_internal.leftover (source_name, publisher, link, standby, identity, label, publication, slot, tables, created_by)
          SELECT name, publisher, link, standby, identity, label, $3, $4, to_json(ARRAY(TABLE tables))::text, pg_current_xact_id()::text::int8
-         FROM cdc_internal.change_source WHERE name = $2 AND home = $5",
-        &[&set.id, &set.source_name, &set.publication, &set.remote_slot, &crate::pg::process::database()],
+         FROM cdc_internal.change_source WHERE name = $2 AND $3 IS NOT NULL",
+        &[&set.id, &set.source_name, &set.publication, &set.remote_slot],
     )
 }
 

@@ -1,9 +1,37 @@
 //! Change sources, change sets, and how their capture is doing.
 
 use super::{execute, query, query_one, query_optional, query_seeing};
+use crate::pg::datum::{Keyword, stored_as_keyword};
 use crate::pg::lock::{Key, Mode};
 use crate::pg::spi::{Sees, record};
 use crate::pg::{Error, Lsn, Oid, Result, Timestamp, process};
+
+/// Why a log-based set is between two slots.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Interruption {
+    /// Changes are missing, and the publisher has yet to say what to do.
+    Gap,
+    /// The next slot starts with a refresh of every table.
+    Refresh,
+    /// The next slot starts with an `X` row in every table.
+    Marker,
+    /// For a dump or an upgrade. Local sources cannot be written.
+    Suspension,
+    /// They can be again once the next slot has started.
+    Resumption,
+}
+
+impl Keyword for Interruption {
+    const ALL: &[(&str, Self)] = &[
+        ("gap", Self::Gap),
+        ("refresh", Self::Refresh),
+        ("marker", Self::Marker),
+        ("suspension", Self::Suspension),
+        ("resumption", Self::Resumption),
+    ];
+}
+
+stored_as_keyword!(Interruption);
 
 record! {
     #[derive(Clone)]
@@ -36,12 +64,22 @@ record! {
         pub cscn_offset: i64,
         /// Set while the set should have a slot. Each slot gets a new one.
         pub slot_id: Option<i64>,
+        pub interruption: Option<Interruption>,
     }
 }
 
 impl ChangeSet {
     pub fn is_running(&self) -> bool {
-        self.is_enabled && self.is_source_enabled
+        self.is_enabled && self.is_source_enabled && self.wants_slot()
+    }
+
+    /// Whether it has a slot, or gets one, for as long as it has change tables.
+    pub fn wants_slot(&self) -> bool {
+        !matches!(self.interruption, Some(Interruption::Gap | Interruption::Suspension))
+    }
+
+    pub fn is_closing_gap(&self) -> bool {
+        matches!(self.interruption, Some(Interruption::Refresh | Interruption::Marker))
     }
 
     /// The name of a local set's slot. The database is in the name so that a copy of it can never take the original's slot.
@@ -50,7 +88,7 @@ impl ChangeSet {
             "pg_cdc_{}_{}_{}",
             process::database().to_u32(),
             self.id,
-            self.slot_id.filter(|_| !self.is_remote)?
+            self.slot_id.filter(|_| !self.is_remote && self.wants_slot())?
         ))
     }
 
@@ -78,8 +116,12 @@ pub fn get(id: i32) -> Result<ChangeSet> {
 
 /// Keeps others from changing the set's row, and reads it again. `Share` only keeps it there.
 pub fn lock(id: i32, mode: Mode) -> Result<ChangeSet> {
-    Key { class: 1, id: id as u64 }.lock(mode);
+    key(id).lock(mode);
     get(id)
+}
+
+pub fn key(id: i32) -> Key {
+    Key { class: 1, id: id as u64 }
 }
 
 pub struct NewSet<'a> {
@@ -115,9 +157,10 @@ pub fn update(set: &ChangeSet) -> Result<()> {
         "UPDATE cdc_internal.change_set
          SET description = $2, is_enabled = $3, has_ended = $4, stop_on_ddl = $5, ddl_passed = $6, slot_id = $7,
              stop_position = $8, stop_time = $9, publication = $10, remote_slot = $11, first_scn = $12,
+             interruption = $13, cscn_offset = $14,
              status_changed = CASE WHEN is_enabled = $3 THEN status_changed ELSE now() END
          WHERE id = $1",
-        &[&set.id, &set.description, &set.is_enabled, &set.has_ended, &set.stop_on_ddl, &set.ddl_passed, &set.slot_id, &set.stop_position, &set.stop_time, &set.publication, &set.remote_slot, &set.first_scn],
+        &[&set.id, &set.description, &set.is_enabled, &set.has_ended, &set.stop_on_ddl, &set.ddl_passed, &set.slot_id, &set.stop_position, &set.stop_time, &set.publication, &set.remote_slot, &set.first_scn, &set.interruption, &set.cscn_offset],
     )
 }
 
@@ -127,7 +170,8 @@ pub fn give_up_slot(set: &mut ChangeSet) -> Result<()> {
         super::remote::leave_behind(set)?;
     }
     (set.slot_id, set.publication, set.remote_slot, set.first_scn) = (None, None, None, None);
-    Ok(())
+    set.interruption = None;
+    super::parked::remove_before(set.id, super::remote::NOT_STARTED).map(drop)
 }
 
 pub fn delete(set: &ChangeSet) -> Result<()> {
@@ -160,11 +204,17 @@ record! {
     pub struct Progress {
         /// The slot that `bookmark` is a position of.
         pub slot_id: Option<i64>,
-        /// Every transaction that committed before here has been delivered.
+        /// Every transaction that committed before here has been delivered or parked.
         pub bookmark: Lsn,
         pub last_cscn: i64,
         pub last_rsid: i64,
         pub last_commit_time: Option<Timestamp>,
+        /// Everything that committed before this time has been delivered.
+        pub complete_at: Option<Timestamp>,
+        /// Set from when parking begins until all that was parked has been delivered.
+        pub parked_bytes: Option<i64>,
+        /// The timeline of a remote source's `bookmark`.
+        pub timeline: Option<i32>,
     }
 }
 
@@ -177,7 +227,8 @@ pub fn progress(set: i32, sees: Sees) -> Result<Progress> {
 pub fn save_progress(set: i32, progress: &Progress) -> Result<()> {
     execute(
         "UPDATE cdc_internal.progress
-         SET slot_id = $2, bookmark = $3, last_cscn = $4, last_rsid = $5, last_commit_time = $6
+         SET slot_id = $2, bookmark = $3, last_cscn = $4, last_rsid = $5, last_commit_time = $6,
+             complete_at = $7, parked_bytes = $8, timeline = $9
          WHERE set_id = $1",
         &[
             &set,
@@ -186,6 +237,9 @@ pub fn save_progress(set: i32, progress: &Progress) -> Result<()> {
             &progress.last_cscn,
             &progress.last_rsid,
             &progress.last_commit_time,
+            &progress.complete_at,
+            &progress.parked_bytes,
+            &progress.timeline,
         ],
     )
 }
@@ -219,9 +273,28 @@ pub fn report_problem(
          VALUES ($1, $2, $3, $4, $5, $6, $7)
          ON CONFLICT (set_id) DO UPDATE
          SET has_stopped = $2, sqlstate = $3, message = $4, detail = $5, remedy = $6, ddl_position = $7,
-             failures = earlier.failures + 1, happened = now()
+             failures = earlier.failures + 1, happened = now(), later_error = NULL
          RETURNING failures",
         &[&set, &has_stopped, &error.code(), &error.message, &error.detail, &error.hint, &ddl_position],
+    )
+}
+
+/// The same for a set that has stopped, whose cause stays.
+pub fn report_later_error(set: i32, error: &Error) -> Result<i32> {
+    let failures = query_optional(
+        "UPDATE cdc_internal.problem SET later_error = $2, failures = failures + 1 WHERE set_id = $1 RETURNING failures",
+        &[&set, &error.with_remedy()],
+    )?;
+    Ok(failures.unwrap_or(0))
+}
+
+/// Forgets the errors that were being retried.
+pub fn clear_failures(set: i32) -> Result<()> {
+    execute(
+        "WITH later AS (
+             UPDATE cdc_internal.problem SET later_error = NULL, failures = 1 WHERE set_id = $1 AND later_error IS NOT NULL)
+         DELETE FROM cdc_internal.problem WHERE set_id = $1 AND NOT has_stopped",
+        &[&set],
     )
 }
 

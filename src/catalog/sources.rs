@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{execute, query, query_one, query_optional};
+use crate::pg::relation::Relation;
+use crate::pg::row::Column;
 use crate::pg::spi::record;
 use crate::pg::text::QualifiedName;
 use crate::pg::types::Type;
@@ -19,13 +21,33 @@ pub struct Definition {
 }
 
 /// The expressions of a table's generated columns, by column number.
-pub fn generations(table: Oid) -> Result<Vec<(i16, String)>> {
+fn generations(table: Oid) -> Result<Vec<(i16, String)>> {
     query(
         "SELECT a.attnum, pg_get_expr(d.adbin, d.adrelid)
          FROM pg_attribute a JOIN pg_attrdef d ON (d.adrelid, d.adnum) = (a.attrelid, a.attnum)
          WHERE a.attrelid = $1 AND a.attgenerated <> ''",
         &[&table],
     )
+}
+
+/// The source's columns as they are.
+pub fn present_definitions(source: Oid) -> Result<Vec<Definition>> {
+    let generations = generations(source)?;
+    let columns = Relation::open(source).map(|source| source.columns()).unwrap_or_default();
+    let define = |column: Column| Definition {
+        generation: generations
+            .iter()
+            .find(|(number, _)| *number == column.number)
+            .map(|(_, text)| text.clone()),
+        number: column.number,
+        name: column.name,
+        data_type: column.data_type,
+    };
+    Ok(columns.into_iter().map(define).collect())
+}
+
+pub fn all() -> Result<Vec<Oid>> {
+    query("SELECT relation FROM cdc_internal.source ORDER BY 1", &[])
 }
 
 /// The source's columns as they were last saved.
@@ -197,8 +219,10 @@ record! {
         pub needs_log: bool,
         pub needs_notes: bool,
         pub needs_triggers: bool,
- /// Whether it belongs to a partitioned table that another server captures.
- pub is_served_in_parts: bool,
+        /// Whether a set that has no slot for now must not miss any change to it.
+        pub is_suspended: bool,
+        /// Whether it belongs to a partitioned table that another server captures.
+        pub is_served_in_parts: bool,
     }
 }
 
@@ -221,13 +245,14 @@ pub fn footings(tables: &[Oid], note_columns: &[String]) -> Result<Vec<Footing>>
               LATERAL (
                   SELECT coalesce(bool_or(NOT is_synchronous), false) AS needs_log,
                          coalesce(bool_or(is_synchronous), false) AS needs_triggers,
+                         coalesce(bool_or(interruption IN ('suspension', 'resumption')), false) AS is_suspended,
                          coalesce(bool_or(NOT is_synchronous AND has_notes), false) AS needs_notes
                   FROM cdc_internal.source_member m, LATERAL (
-                      SELECT s.is_synchronous, EXISTS (
+                      SELECT s.is_synchronous, s.interruption, EXISTS (
                           SELECT FROM cdc_internal.change_column WHERE table_id = t.id AND name = ANY ($2)) AS has_notes
                       FROM cdc_internal.change_table t JOIN cdc_internal.change_set s ON s.id = t.set_id
                       WHERE t.source = m.source
-                      UNION ALL SELECT false, needs_notes FROM cdc_internal.served_table WHERE source = m.source) readers
+                      UNION ALL SELECT false, NULL, needs_notes FROM cdc_internal.served_table WHERE source = m.source) readers
                   WHERE m.relation = c.oid) needs
          WHERE c.oid = ANY ($1) ORDER BY c.oid",
         &[&tables, &note_columns],

@@ -32,6 +32,8 @@ record! {
         pub set_id: i32,
         pub is_synchronous: bool,
         pub cscn_offset: i64,
+        /// Added to each `rsid$` of a synchronous set, which come from positions too.
+        pub rsid_offset: i64,
         pub relation: Oid,
         /// `None` once capture has come to the source's being dropped.
         pub source: Option<Oid>,
@@ -84,7 +86,7 @@ impl ChangeTable {
 macro_rules! tables_where {
     ($condition:literal) => {
         concat!(
-            "SELECT t.*, s.is_synchronous, s.cscn_offset, s.stop_on_ddl, coalesce(p.through, 0) AS purged_through
+            "SELECT t.*, s.is_synchronous, s.cscn_offset, s.rsid_offset, s.stop_on_ddl, coalesce(p.through, 0) AS purged_through
              FROM cdc_internal.change_table t JOIN cdc_internal.change_set s ON s.id = t.set_id
              LEFT JOIN cdc_internal.purged p ON p.table_id = t.id
              WHERE ",
@@ -204,6 +206,14 @@ pub fn delete(table: &ChangeTable) -> Result<()> {
               purged AS (DELETE FROM cdc_internal.purged WHERE table_id = $1),
               views AS (UPDATE cdc_internal.subscribed_table SET table_id = NULL WHERE table_id = $1)
          DELETE FROM cdc_internal.change_table WHERE id = $1", &[&table.id])
+}
+
+/// Has the set's tables take all that a new slot gives from `position` on.
+pub fn restart(set: i32, position: Lsn) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.change_table SET start_position = $2, created_by = 0 WHERE set_id = $1",
+        &[&set, &position],
+    )
 }
 
 /// From here on the source's OID could be another table's.

@@ -1,5 +1,7 @@
 //! The shape of a table's rows at one moment.
 
+use serde::{Deserialize, Serialize};
+
 use crate::pg::Oid;
 use crate::pg::relation::Relation;
 use crate::pg::row::{Column, RowType};
@@ -12,6 +14,7 @@ pub struct Shape {
 
 /// A captured table's columns, in the order of their numbers, each with its position in the rows.
 /// The two differ where the rows are a partition's.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct SourceColumns {
     pub source: Oid,
     pub columns: Vec<(Column, usize)>,
@@ -36,11 +39,15 @@ impl Shape {
 
     /// The shape of a remote source's rows, which have just these columns.
     pub fn of_columns(source: Oid, columns: Vec<Column>) -> Self {
-        let row_type =
-            RowType::of_types(columns.iter().map(|column| column.data_type.oid).collect());
+        let types = columns.iter().map(|column| column.data_type.oid).collect();
         let mut columns: Vec<_> = columns.into_iter().zip(0..).collect();
         columns.sort_by_key(|(column, _)| column.number);
-        Self { row_type, sources: vec![SourceColumns { source, columns }] }
+        Self::of_types(types, vec![SourceColumns { source, columns }])
+    }
+
+    /// For rows that are no table's, and have values of these types.
+    pub fn of_types(types: Vec<Oid>, sources: Vec<SourceColumns>) -> Self {
+        Self { row_type: RowType::of_types(types), sources }
     }
 }
 

@@ -55,12 +55,18 @@ pub unsafe fn invoke<T: ToSql>(
     }
 }
 
-/// Exports `function` to SQL as `symbol`, through the adapter for its kind of function.
+/// Exports `function` to SQL as `symbol`, through the adapter for its kind of function. With
+/// `after`, another function runs first.
 macro_rules! export {
+    (after $first:path; $($symbol:ident = $function:path),* $(,)?) => {
+        $($crate::pg::call::export!(
+            @via $crate::pg::call::invoke, $symbol, |call| $first().and_then(|()| $function(call))
+        );)*
+    };
     ($($symbol:ident = $function:path),* $(,)?) => {
         $($crate::pg::call::export!(@via $crate::pg::call::invoke, $symbol, $function);)*
     };
-    (@via $adapter:path, $symbol:ident, $function:path) => {
+    (@via $adapter:path, $symbol:ident, $function:expr) => {
         #[allow(unsafe_code)]
         const _: () = {
             #[unsafe(export_name = stringify!($symbol))]

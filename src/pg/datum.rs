@@ -151,6 +151,24 @@ impl FromSql for String {
     }
 }
 
+impl SqlType for [u8] {
+    const OID: Oid = pg_sys::BYTEAOID;
+
+    fn datum(&self) -> Datum {
+        // SAFETY: `text` has the layout of `bytea`, and the call copies the bytes.
+        unsafe { pg_sys::cstring_to_text_with_len(self.as_ptr().cast(), self.len() as i32) }.into()
+    }
+}
+
+impl FromSql for Vec<u8> {
+    unsafe fn from_sql(datum: Option<Datum>, type_oid: Oid) -> Result<Self> {
+        let datum = expect(datum, type_oid, &[pg_sys::BYTEAOID])?;
+        // SAFETY: the type has been checked.
+        Ok(unsafe { pgrx::varlena_to_byte_slice(pg_sys::pg_detoast_datum(datum.cast_mut_ptr())) }
+            .to_vec())
+    }
+}
+
 impl SqlType for Numeric {
     const OID: Oid = pg_sys::NUMERICOID;
 

@@ -59,7 +59,7 @@ pub struct Images<'a> {
 static LIMIT: Local<Lsn> = Local::new(Lsn(u64::MAX));
 
 /// Creates a slot, which takes until every transaction that is writing has ended. Must run in a
-/// transaction that has not written.
+/// transaction that has not written. From version 17 the slot fails over.
 pub fn create_slot(name: &str) {
     LIMIT.replace(Lsn(u64::MAX));
     let name = text::c_string(name);
@@ -70,7 +70,7 @@ pub fn create_slot(name: &str) {
         #[cfg(any(feature = "pg15", feature = "pg16"))]
         pg_sys::ReplicationSlotCreate(name.as_ptr(), true, until_done, false);
         #[cfg(any(feature = "pg17", feature = "pg18"))]
-        pg_sys::ReplicationSlotCreate(name.as_ptr(), true, until_done, false, false, false);
+        pg_sys::ReplicationSlotCreate(name.as_ptr(), true, until_done, false, true, false);
         let plugin = slot::PLUGIN.as_ptr();
         let context = pg_sys::CreateInitDecodingContext(
             plugin,
@@ -135,9 +135,11 @@ impl Decoder {
             pg_sys::ReplicationSlotAcquire(name.as_ptr(), true, true);
             let position = Lsn((*pg_sys::MyReplicationSlot).data.restart_lsn);
             if position == Lsn::default() {
-                return Err(Error::wrong_state(format!(
-                    "replication slot \"{slot}\" has been invalidated"
-                )));
+                // It happened this moment; the next try finds the gap.
+                return Err(Error::new(
+                    super::SqlState::ERRCODE_OBJECT_IN_USE,
+                    format!("replication slot \"{slot}\" has been invalidated"),
+                ));
             }
             let context = memory::within(pg_sys::TopMemoryContext, || {
                 pg_sys::CreateDecodingContext(

@@ -72,6 +72,11 @@ impl Error {
         Self::new(SqlState::ERRCODE_FEATURE_NOT_SUPPORTED, message)
     }
 
+    #[track_caller]
+    pub fn out_of_memory() -> Self {
+        Self::new(SqlState::ERRCODE_OUT_OF_MEMORY, "out of memory")
+    }
+
     /// A message that is not about an error.
     #[track_caller]
     pub fn remark(message: impl Into<String>) -> Self {

@@ -36,6 +36,7 @@ guarded! {
     fn datum_image_eq(left: Datum, right: Datum, by_value: bool, length: c_int) -> bool;
     fn find_all_inheritors(parent: Oid, mode: LOCKMODE, parent_counts: *mut *mut List) -> *mut List;
     fn toast_flatten_tuple(tuple: pg_sys::HeapTuple, columns: pg_sys::TupleDesc) -> pg_sys::HeapTuple;
+    fn detoast_external_attr(value: *mut pg_sys::varlena) -> *mut pg_sys::varlena;
     fn get_partition_ancestors(relation: Oid) -> *mut List;
 }
 

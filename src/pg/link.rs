@@ -11,7 +11,8 @@ use super::error::{self, Error, Result, SqlState};
 use super::{Local, ffi, memory, text};
 
 const MODULE: &CStr = c"libpqwalreceiver";
-const CONNECT_TIMEOUT_MS: c_int = 15_000;
+/// libpq applies no `connect_timeout` to connections that are made without blocking.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Keywords and values of a libpq connection string.
 pub type Options = Vec<(String, String)>;
@@ -143,8 +144,8 @@ fn provided<F>(function: Option<F>) -> Result<F> {
     function.ok_or_else(|| Error::internal("libpqwalreceiver lacks a function"))
 }
 
-/// Cancels `work` if it takes too long: libpq applies no `connect_timeout` to such connections.
-fn with_connect_timeout<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Cancels `work`, which waits for another server, if it takes too long.
+pub fn with_timeout<T>(limit: Duration, work: impl FnOnce() -> Result<T>) -> Result<T> {
     static TIMEOUT: Local<Option<c_int>> = Local::new(None);
 
     extern "C" fn cancel() {
@@ -157,7 +158,7 @@ fn with_connect_timeout<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
         let timeout =
             TIMEOUT.get().unwrap_or_else(|| ffi::RegisterTimeout(ffi::USER_TIMEOUT, cancel));
         TIMEOUT.replace(Some(timeout));
-        ffi::enable_timeout_after(timeout, CONNECT_TIMEOUT_MS);
+        ffi::enable_timeout_after(timeout, limit.as_millis() as c_int);
         let result = error::catch(work);
         ffi::disable_timeout(timeout, true);
         match (ffi::get_timeout_indicator(timeout, true), result) {
@@ -183,7 +184,7 @@ impl Connection {
         let connect = provided(functions().walrcv_connect)?;
         let mut problem = null_mut();
         // SAFETY: the connection is made in memory that lasts until it is dropped.
-        with_connect_timeout(|| unsafe {
+        with_timeout(CONNECT_TIMEOUT, || unsafe {
             let raw = memory::within(pg_sys::TopMemoryContext, || {
                 #[cfg(feature = "pg15")]
                 return guarded(|| connect(string.as_ptr(), true, name, &mut problem));

@@ -29,6 +29,7 @@ pub mod setting;
 pub mod shmem;
 pub mod slot;
 pub mod spi;
+pub mod stored;
 pub mod tape;
 mod temp_file;
 pub mod text;

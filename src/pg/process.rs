@@ -174,6 +174,12 @@ pub fn report_activity(activity: &str) {
     }
 }
 
+/// In a worker, between transactions: passes on the counts of the rows that it has written.
+pub fn report_statistics() {
+    // SAFETY: the server does nothing if it has done so lately.
+    unsafe { pg_sys::pgstat_report_stat(false) };
+}
+
 /// Has `action` run when the process exits, for whatever reason, after its slot is released.
 pub fn on_exit(action: fn()) {
     static ACTION: Local<Option<fn()>> = Local::new(None);

@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use std::marker::PhantomData;
 
 use pgrx::pg_sys::{self, Datum, Oid};
+use serde::{Deserialize, Serialize};
 
 use super::memory::Arena;
 use super::relation::Relation;
@@ -29,7 +30,7 @@ pub(super) unsafe fn attributes<'a>(
 }
 
 /// A column that has not been dropped.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
     pub number: i16,
     pub name: String,
@@ -103,7 +104,6 @@ impl Tuple<'_> {
 pub struct RowType {
     pub(super) columns: pg_sys::TupleDesc,
     table: Oid,
-    /// By position; base types for domains.
     types: Vec<Oid>,
     /// The positions and expressions of virtual generated columns, which rows hold as NULL.
     computed: Vec<(usize, *mut pg_sys::Expr)>,
@@ -159,6 +159,11 @@ impl RowType {
             evaluator: OnceCell::new(),
             arena,
         }
+    }
+
+    /// By position: base types for domains, and invalid for dropped columns.
+    pub fn types(&self) -> &[Oid] {
+        &self.types
     }
 
     /// The server allows only built-in functions and types in these expressions, so no user's code

@@ -2,7 +2,7 @@
 
 use pgrx::pg_sys;
 
-use super::{Lsn, text};
+use super::{Lsn, Oid, text, wal};
 
 /// The library's name, and so the output plugin's.
 pub(super) const PLUGIN: &std::ffi::CStr = c"pg_cdc";
@@ -13,8 +13,18 @@ pub struct Slot {
     pub is_ready: bool,
     pub is_active: bool,
     /// Whether it uses our plugin.
-    is_ours: bool,
+    pub is_ours: bool,
+    pub is_invalidated: bool,
+    pub database: Oid,
     pub confirmed: Lsn,
+    restart: Lsn,
+}
+
+impl Slot {
+    /// How much WAL it holds, in bytes.
+    pub fn held(&self) -> u64 {
+        if self.is_ready && !self.is_invalidated { wal::end().bytes_after(self.restart) } else { 0 }
+    }
 }
 
 fn all() -> &'static [pg_sys::ReplicationSlot] {
@@ -30,9 +40,12 @@ fn all() -> &'static [pg_sys::ReplicationSlot] {
     }
 }
 
-/// The slots of the current database. Needs no transaction.
 pub fn in_database() -> Vec<Slot> {
-    let database = super::process::database();
+    in_cluster().into_iter().filter(|slot| slot.database == super::process::database()).collect()
+}
+
+/// Needs no transaction.
+pub fn in_cluster() -> Vec<Slot> {
     all()
         .iter()
         .filter_map(|slot| {
@@ -44,7 +57,15 @@ pub fn in_database() -> Vec<Slot> {
                 pg_sys::SpinLockRelease(mutex);
                 copy
             };
-            (in_use && data.database == database).then(|| Slot {
+            #[cfg(feature = "pg15")]
+            let is_invalidated = data.invalidated_at != 0;
+            #[cfg(not(feature = "pg15"))]
+            let is_invalidated =
+                data.invalidated != pg_sys::ReplicationSlotInvalidationCause::RS_INVAL_NONE;
+            in_use.then(|| Slot {
+                is_invalidated,
+                database: data.database,
+                restart: Lsn(data.restart_lsn),
                 is_ours: text::from_name(&data.plugin).as_bytes() == PLUGIN.to_bytes(),
                 name: text::from_name(&data.name),
                 is_ready: data.persistency == pg_sys::ReplicationSlotPersistency::RS_PERSISTENT,

@@ -11,7 +11,7 @@ use pgrx::pg_sys::{self, vartag_external::VARTAG_INDIRECT};
 use rustc_hash::FxHashMap;
 
 use super::decoding::Images;
-use super::error::{Error, Result, SqlState};
+use super::error::{Error, Result};
 use super::row::{Fields, Row, RowType, Tuple};
 use super::temp_file::{Place, TempFile};
 
@@ -62,7 +62,7 @@ pub struct Tape<Shape> {
 fn reserve(buffer: &mut Vec<u64>, words: usize) -> Result<()> {
     // Rust's own answer to a failed allocation would take the whole server down.
     buffer.try_reserve(words).map_err(|_| {
-        Error::new(SqlState::ERRCODE_OUT_OF_MEMORY, "out of memory")
+        Error::out_of_memory()
             .detail(format!("Failed on a request of {} bytes for a captured row.", words * WORD))
     })
 }

@@ -7,9 +7,9 @@ use super::error::{self, Result};
 use super::text;
 
 pub use pg_sys::{
-    BPCHAROID, BYTEAOID, DATEOID, FLOAT4OID, FLOAT8OID, INT2OID, INT4OID, INT8OID, JSONBOID,
-    JSONOID, NUMERICOID, TEXTOID, TIMESTAMPOID, TIMESTAMPTZOID, TIMETZOID, UUIDOID, VARBITOID,
-    VARCHAROID, XMLOID,
+    BOOLOID, BPCHAROID, BYTEAOID, DATEOID, FLOAT4OID, FLOAT8OID, INT2OID, INT4OID, INT8OID,
+    JSONBOID, JSONOID, NUMERICOID, TEXTOID, TIMESTAMPOID, TIMESTAMPTZOID, TIMETZOID, UUIDOID,
+    VARBITOID, VARCHAROID, XMLOID,
 };
 
 /// A type with its modifier, such as a length.
@@ -54,6 +54,15 @@ impl Type {
         unsafe { pg_sys::get_typtype(self.oid) != 0 }
     }
 
+    /// Only built-in types keep their OIDs.
+    pub fn may_be_restored_as(self, restored: Self) -> bool {
+        self == restored || !self.is_built_in() && !restored.is_built_in()
+    }
+
+    fn is_built_in(self) -> bool {
+        self.oid.to_u32() < pg_sys::FirstGenbkiObjectId
+    }
+
     /// Whether it is a base type or an enum, or an array of one.
     pub fn is_atomic(self) -> bool {
         // SAFETY: catalog look-ups, which give zero for a missing type.
@@ -76,10 +85,9 @@ impl Type {
 /// As SQL that means the same under any `search_path`.
 impl std::fmt::Display for Type {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let is_built_in = self.oid.to_u32() < pg_sys::FirstGenbkiObjectId;
         let flags = pg_sys::FORMAT_TYPE_TYPEMOD_GIVEN
             | pg_sys::FORMAT_TYPE_ALLOW_INVALID
-            | if is_built_in { 0 } else { pg_sys::FORMAT_TYPE_FORCE_QUALIFY };
+            | if self.is_built_in() { 0 } else { pg_sys::FORMAT_TYPE_FORCE_QUALIFY };
         // SAFETY: a catalog look-up, which returns a new string.
         let name = unsafe {
             text::from_c(pg_sys::format_type_extended(self.oid, self.modifier, flags as u16))

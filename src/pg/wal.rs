@@ -78,6 +78,21 @@ pub(super) fn with_origin<T>(origin: u16, work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// Runs `work`, whose rows no capture has to decode.
+pub fn as_capture<T>(work: impl FnOnce() -> T) -> T {
+    with_origin(CAPTURE_ORIGIN, work)
+}
+
+/// Whether the WAL up to here is flushed, and with the standbys that slots fail over to.
+pub fn is_durable(through: Lsn) -> bool {
+    // SAFETY: reads shared memory under its locks.
+    #[cfg(any(feature = "pg17", feature = "pg18"))]
+    if !unsafe { pg_sys::StandbySlotsHaveCaughtup(through.0, pg_sys::DEBUG1 as i32) } {
+        return false;
+    }
+    through <= flushed()
+}
+
 /// Adds a message to the current transaction, which our decoder gets in order with the rows.
 pub fn emit_message(prefix: &str, content: &[u8]) {
     let prefix = super::text::c_string(prefix);

@@ -83,8 +83,7 @@ impl RowReader {
         {
             if let Sent::Text(bytes) | Sent::Binary(bytes) = value {
                 copy.clear();
-                copy.try_reserve(bytes.len() + 1)
-                    .map_err(|_| Error::new(SqlState::ERRCODE_OUT_OF_MEMORY, "out of memory"))?;
+                copy.try_reserve(bytes.len() + 1).map_err(|_| Error::out_of_memory())?;
                 copy.extend_from_slice(bytes);
                 copy.push(0);
             }

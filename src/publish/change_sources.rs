@@ -6,7 +6,7 @@ use crate::catalog::sets;
 use crate::pg::call::Call;
 use crate::pg::lock::Mode;
 use crate::pg::text::quote_literal;
-use crate::pg::{Error, Result, SqlState, link, process, role};
+use crate::pg::{Error, Result, SqlState, link, role};
 use crate::remote::{Link, Server};
 
 pub fn find(name: &str) -> Result<ChangeSource> {
@@ -50,8 +50,7 @@ fn describe(arguments: Arguments, kind: Kind) -> Result<ChangeSource> {
     link::hide_statement();
     let (name, description) = (arguments.name("change_source_name")?, arguments.description()?);
     let given = arguments.required("source_database", arguments.text("source_database")?)?;
-    let label =
-        Link { given: given.clone(), role: role::current(), identity: None, home: None }.label();
+    let label = Link { given: given.clone(), role: role::current(), identity: None }.label();
     Ok(ChangeSource {
         name,
         description,
@@ -61,7 +60,6 @@ fn describe(arguments: Arguments, kind: Kind) -> Result<ChangeSource> {
         standby: None,
         label: Some(label),
         identity: None,
-        home: Some(process::database()),
         first_scn: None,
         is_claimed: false,
         is_enabled: kind != Kind::Distributed,

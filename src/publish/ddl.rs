@@ -1,7 +1,6 @@
 //! The event triggers: they report DDL on sources, and refuse DDL that would blind capture or break
 //! a change table.
 
-use super::footing;
 use super::sources::{self, Hints};
 use crate::catalog::sources::{self as known, Dropped};
 use crate::catalog::tables::{self, ChangeTable};
@@ -10,7 +9,8 @@ use crate::change::{Contents, Event, Operation};
 use crate::pg::call::Call;
 use crate::pg::event::Command;
 use crate::pg::{Error, Local, Oid, Result, SqlState, relation, role};
-use crate::store::{self, definition, follow};
+use crate::store::{self, definition, follow, footing};
+use crate::worker::adoption;
 
 /// `AT_REWRITE_DEFAULT_VAL` and `AT_REWRITE_COLUMN_REWRITE`.
 const REWRITES_FOR_DEFAULT: i32 = 2;
@@ -31,9 +31,17 @@ pub fn on_event(command: &Command) -> Result<()> {
     if store::runs_own_ddl() {
         return Ok(());
     }
+    if command.event == "ddl_command_end" && command.tag == "CREATE TRIGGER" {
+        refuse_imitation()?;
+    }
+    if !adoption::ensure_unless_restored()? {
+        return Ok(());
+    }
     match command.event.as_str() {
         "ddl_command_start" => on_start(command),
-        "ddl_command_end" if command.tag == "CREATE TRIGGER" => refuse_imitation(),
+        "ddl_command_end" if command.tag == "CREATE TRIGGER" => {
+            footing::defend(&known::touched_tables()?)
+        }
         "ddl_command_end" if command.tag.ends_with("PUBLICATION") => {
             serving::prune()?.into_iter().try_for_each(sources::release)?;
             footing::defend(&known::all_members()?)
@@ -56,7 +64,7 @@ fn refuse_imitation() -> Result<()> {
             "trigger \"{name}\" has a name or a function that is reserved for pg_cdc"
         ))
         .hint("Choose a name that does not start with cdc$, and call nothing in cdc_internal.")),
-        _ => footing::defend(&known::touched_tables()?),
+        _ => Ok(()),
     }
 }
 

@@ -3,19 +3,21 @@
 mod change_sources;
 mod columns;
 mod ddl;
-mod footing;
+mod gaps;
 mod purges;
 mod refresh;
 mod remote_tables;
 mod serving;
 mod sets;
 mod sources;
+mod suspension;
 mod tables;
 mod triggers;
 
 use crate::pg::call::export;
 
 export! {
+    after crate::worker::adoption::ensure;
     cdc_create_hotlog_change_source = change_sources::create_hotlog,
     cdc_create_autolog_change_source = change_sources::create_autolog,
     cdc_alter_hotlog_change_source = change_sources::alter_hotlog,
@@ -39,6 +41,11 @@ export! {
     cdc_purge = purges::all,
     cdc_purge_change_set = purges::set,
     cdc_purge_change_table = purges::table,
+    cdc_recover_gap = gaps::recover,
+    cdc_suspend_capture = suspension::suspend,
+    cdc_resume_capture = suspension::resume,
+}
+export! {
     cdc_capture_truncations = triggers::on_truncated,
     cdc_get_ddloper = ddl::operation_name,
 }

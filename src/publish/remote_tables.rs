@@ -146,6 +146,39 @@ fn select(
     request.select_from(name, sent.iter().map(|column| column.here()).collect(), key)
 }
 
+/// The names of a publication and a slot.
+fn own_names(set: &ChangeSet) -> Result<(String, String)> {
+    let name = remote::name_at_source(&set.name)?;
+    Ok((name.clone(), format!("{name}_{}", xact::top_id())))
+}
+
+/// Readies a set for a new slot after a gap. The source may be a new cluster, if pg_upgrade has made
+/// it: then the tables still have their OIDs.
+pub fn reconnect(set: &mut ChangeSet) -> Result<()> {
+    remote::lock_sources(Mode::Exclusive);
+    let source = remote::source_of(set)?;
+    let mut server = Link { identity: None, ..Link::to_primary(&source)? }.connect()?;
+    let identity = Some(server.identity()?);
+    if identity != source.identity {
+        for known in remote::tables(set.id)? {
+            if table::find(&mut server, &known.layout.name)?.oid != known.oid {
+                return Err(Error::wrong_state(format!(
+                    "{} is not the database that the change source was made for",
+                    server.label
+                ))
+                .oracle(31485)
+                .hint("Create a new change source, and change tables with an initial load."));
+            }
+        }
+        remote::update_source(&ChangeSource { identity, ..source })?;
+    }
+    if set.remote_slot.is_none() {
+        (set.publication, set.remote_slot) = Some(own_names(set)?).unzip();
+    }
+    set.first_scn = None;
+    Ok(())
+}
+
 /// Names the set's slot and publication. The first set on a source gets those of its reservation.
 fn claim_slot(set: &mut ChangeSet, server: &mut Server) -> Result<()> {
     remote::lock_sources(Mode::Exclusive);
@@ -164,8 +197,7 @@ fn claim_slot(set: &mut ChangeSet, server: &mut Server) -> Result<()> {
                     .hint("Reserve another position, and give it with cdc_publish.alter_autolog_change_source.")
                     .warn();
             }
-            let name = remote::name_at_source(&set.name)?;
-            (name.clone(), format!("{name}_{slot_id}"))
+            own_names(set)?
         }
     };
     (set.slot_id, set.publication, set.remote_slot) =

@@ -1,6 +1,6 @@
 //! `cdc_capture_adm`, and what else a staging database asks of this one as its source.
 
-use super::{footing, sources};
+use super::sources;
 use crate::arguments::{Arguments, Family};
 use crate::catalog::serving;
 use crate::pg::call::Call;
@@ -8,7 +8,7 @@ use crate::pg::datum::Numeric;
 use crate::pg::text::{QualifiedName, quote_identifier};
 use crate::pg::{Error, Oid, Result, SqlState, relation, role, wal};
 use crate::settings;
-use crate::store::{self, run_ddl};
+use crate::store::{self, footing, run_ddl};
 use crate::worker::prerequisites;
 
 /// Whoever can create a slot can hold WAL and read all of it anyway.

@@ -208,6 +208,7 @@ fn resolve_stop(set: &mut ChangeSet, recover: bool, remove_ddl: bool) -> Result<
     let Some(problem) = sets::problem(set.id)?.filter(|problem| problem.has_stopped) else {
         return Ok(());
     };
+    super::gaps::check_uninterrupted(set)?;
     match problem.ddl_position {
         Some(position) if remove_ddl => set.ddl_passed = position,
         Some(_) if set.stop_on_ddl || !recover => {

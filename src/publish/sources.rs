@@ -1,6 +1,5 @@
 //! Source tables: taking one on, letting it go, and telling what a DDL statement did to one.
 
-use super::footing;
 use crate::catalog::sources::{self, Definition};
 use crate::catalog::{serving, tables};
 use crate::change::retyping;
@@ -9,6 +8,7 @@ use crate::pg::relation::{self, Relation};
 use crate::pg::text::QualifiedName;
 use crate::pg::{Error, Oid, Result, SqlState, event, role, setting};
 use crate::reader::notes;
+use crate::store::footing;
 use crate::subscribe::lookup;
 use crate::worker::synchronous;
 
@@ -54,24 +54,9 @@ pub fn find(name: &QualifiedName) -> Result<Oid> {
     }
 }
 
-fn definitions(source: Oid) -> Result<Vec<Definition>> {
-    let generations = sources::generations(source)?;
-    let columns = Relation::open(source).map(|source| source.columns()).unwrap_or_default();
-    let define = |column: crate::pg::row::Column| Definition {
-        generation: generations
-            .iter()
-            .find(|(number, _)| *number == column.number)
-            .map(|(_, text)| text.clone()),
-        number: column.number,
-        name: column.name,
-        data_type: column.data_type,
-    };
-    Ok(columns.into_iter().map(define).collect())
-}
-
 /// Readies a locked source for its change tables, after one has been made or altered.
 pub fn adopt(source: Oid) -> Result<()> {
-    sources::save_definitions(source, &definitions(source)?)?;
+    sources::save_definitions(source, &sources::present_definitions(source)?)?;
     sources::update_members(source)?;
     footing::adjust(&sources::members(source)?)
 }
@@ -97,6 +82,7 @@ pub fn describe(source: Oid, operation: Operation, contents: Contents) -> Event 
 
 pub fn send(event: Event) -> Result<()> {
     let tables = tables::of_source(event.source)?;
+    super::suspension::check_not_suspended(event.source, &tables)?;
     if tables.iter().any(|table| !table.is_synchronous) || serving::is_served(event.source)? {
         notes::log_event(event.clone())?;
     }
@@ -130,7 +116,7 @@ pub fn review(source: Oid, hints: &Hints) -> Result<()> {
         tables.iter().filter_map(|table| Relation::open(*table)).any(|table| table.size() > 0)
     };
 
-    let (before, after) = (sources::definitions(source)?, definitions(source)?);
+    let (before, after) = (sources::definitions(source)?, sources::present_definitions(source)?);
     let reshapes = before != after;
     if reshapes {
         sources::save_definitions(source, &after)?;

@@ -1,6 +1,6 @@
 //! Creating, altering and dropping change tables.
 
-use super::{columns, footing, remote_tables, sources};
+use super::{columns, remote_tables, sources};
 use crate::arguments::{Arguments, Family, ListItem};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::tables::{self, ChangeTable, OnContentChange};
@@ -15,7 +15,7 @@ use crate::pg::{Error, Oid, Result, SqlState, role, wal, xact};
 use crate::store::definition::{self, NewColumn};
 use crate::store::layout::Control;
 use crate::store::positions::Clock;
-use crate::store::{self, rights};
+use crate::store::{self, footing, rights};
 use crate::subscribe::lookup;
 use crate::worker::prerequisites;
 
@@ -165,6 +165,7 @@ pub fn create(call: &Call) -> Result<()> {
         None => set,
     };
     lookup::check_not_ended(&set)?;
+    super::gaps::check_uninterrupted(&set)?;
     columns::check_controls(&controls, set.is_synchronous)?;
     check_new_name(&name)?;
     let mut request =
@@ -190,6 +191,7 @@ pub fn create(call: &Call) -> Result<()> {
         set_id: set.id,
         is_synchronous: set.is_synchronous,
         cscn_offset: set.cscn_offset,
+        rsid_offset: 0,
         relation: Oid::INVALID,
         source,
         remote_source,

@@ -3,6 +3,7 @@
 pub mod local;
 pub mod notes;
 mod queue;
+pub mod record;
 pub mod remote;
 pub mod shapes;
 mod spool;

@@ -1,10 +1,12 @@
 //! Database links: the name of a foreign server, or a libpq connection string.
 
+use std::time::Duration;
+
 use serde::de::DeserializeOwned;
 
 use crate::catalog::remote::ChangeSource;
 use crate::pg::link::{self, Connection, Options};
-use crate::pg::{Error, Lsn, Oid, Result, SqlState, process, role, text};
+use crate::pg::{Error, Lsn, Oid, Result, SqlState, role, text};
 
 /// Those with which someone could borrow the server's own credentials.
 const SUPERUSER_KEYWORDS: [&str; 4] = ["passfile", "service", "sslcert", "sslkey"];
@@ -14,6 +16,8 @@ const SESSION: &str = "SET lc_monetary = 'C'; SET row_security = off; SET statem
     SET idle_in_transaction_session_timeout = 0; SET idle_session_timeout = 0; SET synchronous_commit = local;
     SET default_transaction_isolation = 'read committed'; SET default_transaction_read_only = off;
     SET client_min_messages = error";
+/// A source that says nothing for this long, though asked, is taken for lost.
+pub const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 const OLDEST_VERSION: u32 = 15;
 
 /// A link as its publisher gave it. It is resolved at each connection, with their rights.
@@ -23,7 +27,6 @@ pub struct Link {
     pub role: Oid,
     /// What [`Server::identity`] must be.
     pub identity: Option<String>,
-    pub home: Option<Oid>,
 }
 
 impl Link {
@@ -41,7 +44,6 @@ impl Link {
             given: given.clone()?,
             role: source.publisher?,
             identity: source.identity.clone(),
-            home: source.home,
         })
     }
 
@@ -109,10 +111,6 @@ impl Link {
     /// Needs a transaction, as the server's methods do.
     pub fn connect(&self) -> Result<Server> {
         let label = self.label();
-        if self.home.is_some_and(|home| home != process::database()) {
-            return Err(Error::wrong_state(format!("the change source on {label} belongs to the database that this one is a copy of"))
-                .hint("Drop its change tables, its sets and the change source here. The original's are not affected."));
-        }
         let needs_password = || {
             Error::new(SqlState::ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED, format!("a password is required to connect to {label}"))
                 .hint("A role that is not a superuser must give a password, and the other server must ask for it.")
@@ -187,14 +185,18 @@ impl Server {
 
     /// The value of an SQL expression, by way of JSON.
     pub fn value<T: DeserializeOwned>(&mut self, expression: &str) -> Result<T> {
-        let json =
-            self.query(&format!("SELECT to_json({expression})"), 1)?.concat().pop().flatten();
+        let ask = || self.query(&format!("SELECT to_json({expression})"), 1);
+        let json = link::with_timeout(LONGEST_SILENCE, ask)?.concat().pop().flatten();
         Ok(serde_json::from_str(json.as_deref().unwrap_or("null"))?)
     }
 
     /// The value of an expression of type `pg_lsn`.
     pub fn position(&mut self, expression: &str) -> Result<Option<Lsn>> {
         Ok(self.value::<Option<u64>>(&format!("({expression}) - '0/0'"))?.map(Lsn))
+    }
+
+    pub fn parse_position(&mut self, text: &str) -> Result<Lsn> {
+        Ok(self.position(&format!("{}::pg_lsn", text::quote_literal(text)))?.unwrap_or_default())
     }
 
     /// A position that everything committed so far is before, and that is flushed.
@@ -213,15 +215,36 @@ impl Server {
         self.value("EXISTS (SELECT FROM pg_extension WHERE extname = 'pg_cdc')")
     }
 
-    /// The cluster's identifier, and the database's OID.
-    pub fn identity(&mut self) -> Result<String> {
-        let cluster = self
-            .query("IDENTIFY_SYSTEM", 4)?
+    /// One field of the only row of a replication command.
+    pub fn field(&mut self, command: &str, width: usize, index: usize) -> Result<String> {
+        Ok(self
+            .query(command, width)?
             .concat()
             .into_iter()
-            .next()
+            .nth(index)
             .flatten()
-            .unwrap_or_default();
+            .unwrap_or_default())
+    }
+
+    pub fn timeline(&mut self) -> Result<i32> {
+        Ok(serde_json::from_str(&self.field("IDENTIFY_SYSTEM", 4, 1)?)?)
+    }
+
+    /// Where the history of timeline `now` left `earlier`, if it has been there.
+    pub fn end_of_timeline(&mut self, earlier: i32, now: i32) -> Result<Option<Lsn>> {
+        if now < earlier {
+            return Ok(None);
+        }
+        let history = self.field(&format!("TIMELINE_HISTORY {now}"), 2, 1)?;
+        let entry = history
+            .lines()
+            .find_map(|line| line.strip_prefix(&format!("{earlier}\t"))?.split('\t').next());
+        entry.map(|end| self.parse_position(end)).transpose()
+    }
+
+    /// The cluster's identifier, and the database's OID.
+    pub fn identity(&mut self) -> Result<String> {
+        let cluster = self.field("IDENTIFY_SYSTEM", 4, 0)?;
         let database: u32 =
             self.value("(SELECT oid::int8 FROM pg_database WHERE datname = current_database())")?;
         Ok(format!("{cluster}/{database}"))

@@ -5,4 +5,4 @@ pub mod publication;
 pub mod slots;
 pub mod table;
 
-pub use link::{Link, Server};
+pub use link::{LONGEST_SILENCE, Link, Server};

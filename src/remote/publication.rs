@@ -147,8 +147,11 @@ pub fn remove_table(
 ) -> Result<Vec<String>> {
     let Some(table) = table::describe(server, known.oid)? else { return Ok(Vec::new()) };
     let mut denied = Vec::from_iter(withdraw(server, publication, &table)?);
-    let is_captured = table::describe(server, known.oid)?
-        .is_some_and(|table| table.publications.iter().any(|other| other.starts_with("pg_cdc_")));
+    let is_captured = !denied.is_empty()
+        || table
+            .publications
+            .iter()
+            .any(|other| other != publication && other.starts_with("pg_cdc_"));
     for member in table.members.iter().filter(|member| member.is_full() && !is_captured) {
         if let Some((_, identity)) = known.identities.iter().find(|(oid, _)| *oid == member.oid) {
             denied.extend(tidy(

@@ -16,25 +16,38 @@ pub struct Slot {
     pub confirmed: u64,
     /// Its `catalog_xmin`.
     pub horizon: Option<u32>,
+    pub is_invalidated: bool,
 }
 
 pub fn find(server: &mut Server, name: &str) -> Result<Option<Slot>> {
     server.value(&format!(
-        "(SELECT json_build_object('confirmed', coalesce(confirmed_flush_lsn - '0/0', 0), 'horizon', catalog_xmin::text::int8)
+        "(SELECT json_build_object('confirmed', coalesce(confirmed_flush_lsn - '0/0', 0), 'horizon', catalog_xmin::text::int8,
+                                   'is_invalidated', wal_status IS NOT DISTINCT FROM 'lost')
           FROM pg_replication_slots WHERE slot_name = {})",
         quote_literal(name)
     ))
 }
 
-/// Returns where the slot starts. `kind` is empty or `TEMPORARY`; `snapshot`, `nothing` or `use`.
-pub fn create(server: &mut Server, name: &str, kind: &str, snapshot: &str) -> Result<Lsn> {
-    let command = format!(
-        "CREATE_REPLICATION_SLOT {} {kind} LOGICAL pgoutput (SNAPSHOT '{snapshot}')",
-        quote_identifier(name)
-    );
-    let start =
-        server.query(&command, 4)?.concat().into_iter().nth(1).flatten().unwrap_or_default();
-    Ok(server.position(&format!("{}::pg_lsn", quote_literal(&start)))?.unwrap_or_default())
+pub enum Kind {
+    /// From version 17 it fails over.
+    OnPrimary,
+    OnStandby,
+    /// Temporary, and gives its snapshot to the transaction.
+    ForLoad,
+}
+
+/// Returns where the slot starts.
+pub fn create(server: &mut Server, name: &str, kind: Kind) -> Result<Lsn> {
+    let options = match kind {
+        Kind::OnPrimary if server.version >= 17 => {
+            "LOGICAL pgoutput (SNAPSHOT 'nothing', FAILOVER)"
+        }
+        Kind::OnPrimary | Kind::OnStandby => "LOGICAL pgoutput (SNAPSHOT 'nothing')",
+        Kind::ForLoad => "TEMPORARY LOGICAL pgoutput (SNAPSHOT 'use')",
+    };
+    let command = format!("CREATE_REPLICATION_SLOT {} {options}", quote_identifier(name));
+    let start = server.field(&command, 4, 1)?;
+    server.parse_position(&start)
 }
 
 /// Creates the slot unless it is there, and returns its position.
@@ -45,7 +58,7 @@ pub fn ensure(server: &mut Server, name: &str) -> Result<Lsn> {
             format!("replication slot \"{name}\" at {} is still being created", server.label),
         )),
         Some(slot) => Ok(Lsn(slot.confirmed)),
-        None => create(server, name, "", "nothing"),
+        None => create(server, name, Kind::OnPrimary),
     }
 }
 
@@ -73,7 +86,7 @@ pub fn ensure_on_standby(
         "COPY (SELECT repeat(' ', 9000), CASE WHEN n > 1 THEN (pg_sleep(0.02 * n * n), pg_log_standby_snapshot() {switch})::text END
                FROM generate_series(1, 20) n) TO STDOUT"
     ))?;
-    create(standby, name, "", "nothing")
+    create(standby, name, Kind::OnStandby)
 }
 
 pub fn remove(server: &mut Server, name: &str) -> Result<()> {

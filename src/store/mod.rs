@@ -2,6 +2,7 @@
 
 pub mod definition;
 pub mod follow;
+pub mod footing;
 pub mod layout;
 pub mod load;
 mod output;
@@ -12,6 +13,7 @@ mod route;
 pub mod rows;
 pub mod segments;
 mod target;
+pub mod triggers;
 pub mod views;
 pub mod writer;
 

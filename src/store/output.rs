@@ -168,9 +168,16 @@ impl Output {
         Ok(route)
     }
 
+    /// The `cscn$` and `rsid$` of a row with this stamp.
+    #[inline]
+    fn place(&self, stamp: &Stamp) -> (i64, i64) {
+        let table = &self.target.table;
+        (Clock::from(table).cscn(stamp.commit.position), stamp.rsid + table.rsid_offset)
+    }
+
     #[inline]
     pub fn push(&mut self, route: &Route, line: &Line, stamp: &Stamp, arena: &Arena) -> Result<()> {
-        let cscn = Clock::from(&self.target.table).cscn(stamp.commit.position);
+        let (cscn, rsid) = self.place(stamp);
         let row_id = line.row.and_then(|row| route.row_id(row, arena));
         let (xid, author) = (stamp.commit.xid, stamp.statement.as_ref());
         let bytes = |bytes| Option::map_or(bytes, Value::NULL, Bytes::value);
@@ -189,7 +196,7 @@ impl Output {
                     xid.map_or(Value::NULL, |xid| i32::from((xid >> 16) as u16).into())
                 }
                 Control::XidSeq => xid.map_or(Value::NULL, |xid| i32::from(xid as u16).into()),
-                Control::Rsid => stamp.rsid.into(),
+                Control::Rsid => rsid.into(),
                 Control::RowId => bytes(row_id.as_ref()),
                 Control::Username => bytes(author.map(|author| &author.user)),
                 Control::Timestamp => author.map_or(stamp.commit.time, |author| author.time).into(),
@@ -225,13 +232,7 @@ impl Output {
 
     /// Writes a `T` or an `X` row, at which windows stop.
     fn push_break(&mut self, code: &str, cause: &str, stamp: &Stamp, arena: &Arena) -> Result<()> {
-        let table = &self.target.table;
-        tables::add_marker(
-            table.id,
-            (Clock::from(table).cscn(stamp.commit.position), stamp.rsid),
-            code,
-            cause,
-        )?;
+        tables::add_marker(self.target.table.id, self.place(stamp), code, cause)?;
         self.push_marker(code, None, stamp, arena)
     }
 
@@ -308,7 +309,7 @@ impl Output {
             };
         }
         let user = stamp.statement.as_ref().map(|author| author.name.as_str());
-        tables::add_history(table.id, (cscn, stamp.rsid), commit.time, user, event)?;
+        tables::add_history(table.id, self.place(stamp), commit.time, user, event)?;
         if target.has(Control::DdlOperation) {
             self.push_marker("DD", Some(event), stamp, arena)?;
         }

@@ -10,6 +10,11 @@ use crate::pg::lock::{self, Held, Key, Mode};
 use crate::pg::spi::Sees;
 use crate::pg::{Lsn, Result, wal};
 
+pub const RSIDS_PER_BYTE: u64 = 64;
+/// How far `cscn$` jumps where a set's positions start anew. A consumer may have seen values that
+/// came after the dump or the backup.
+pub const LEAP: i64 = 1 << 40;
+
 /// A set, as far as its positions go.
 #[derive(Clone, Copy)]
 pub struct Clock {
@@ -38,7 +43,6 @@ fn lock_class(set: i32) -> u16 {
 /// Gives the current transaction a position in synchronous `sets`, and `count` values of `rsid$`
 /// after the one returned. They come from the bytes of WAL that it claims.
 pub fn claim(sets: &[i32], count: u64) -> Result<(Lsn, i64)> {
-    const RSIDS_PER_BYTE: u64 = 64;
     let before = wal::end();
     for set in sets {
         Key { class: lock_class(*set), id: before.0 }.lock(Mode::Share);

@@ -1,6 +1,6 @@
 //! Questions about the rows of a change table. Ranges are of `cscn$`: after one, through another.
 
-use crate::catalog::segments;
+use crate::catalog::segments::{self, Segment};
 use crate::catalog::tables::ChangeTable;
 use crate::pg::lock::{self, Mode};
 use crate::pg::spi::{self, FromRow, Parameters, Sees, Sql};
@@ -53,6 +53,40 @@ pub fn any(relation: Oid, range: Range, condition: &str) -> Result<bool> {
     Ok(!found.is_empty())
 }
 
+pub fn count(relation: Oid, range: Range) -> Result<i64> {
+    let sql = |rows: &str| format!("SELECT count(*) FROM {rows}");
+    Ok(query(relation, range, Sees::Latest, sql, &[])?.pop().unwrap_or(0))
+}
+
+/// When the first of the rows committed. It reads no further than their first segment.
+pub fn first_commit_time(table: &ChangeTable, range: Range) -> Result<Option<Timestamp>> {
+    let sql = |rows: &str| format!(r#"SELECT min("commit_timestamp$") FROM {rows}"#);
+    for segment in segments_in(table, range)? {
+        if let Some(Some(first)) = query(segment, range, Sees::Latest, sql, &[])?.pop() {
+            return Ok(Some(first));
+        }
+    }
+    Ok(None)
+}
+
+/// Oldest first. They stay in place until the transaction ends.
+fn segments_in(table: &ChangeTable, range: Range) -> Result<Vec<Oid>> {
+    lock::relation(table.relation, Mode::AccessShare);
+    let overlaps = |segment: &Segment| {
+        segment.after < range.through && segment.through.is_none_or(|through| through > range.after)
+    };
+    Ok(segments::of(table.id)?
+        .into_iter()
+        .filter(overlaps)
+        .map(|segment| segment.relation)
+        .collect())
+}
+
+pub fn highest(relation: Oid) -> Result<Option<i64>> {
+    let sql = |rows: &str| format!(r#"SELECT max("cscn$") FROM {rows}"#);
+    Ok(query(relation, Range::ALL, Sees::Latest, sql, &[])?.pop().flatten())
+}
+
 /// Deletes the rows, and returns the highest `cscn$` among them.
 pub fn delete(segment: Oid, range: Range) -> Result<Option<i64>> {
     let sql = |rows: &str| {
@@ -73,18 +107,11 @@ pub fn delete_changes(table: Oid, range: Range) -> Result<()> {
 /// How far the range goes before its first row that committed after `time`. Commit times need not
 /// rise with `cscn$`.
 pub fn end_at_time(table: &ChangeTable, range: Range, time: Timestamp) -> Result<i64> {
-    // Keeps the segments in place.
-    lock::relation(table.relation, Mode::AccessShare);
-    for segment in segments::of(table.id)? {
-        if segment.after >= range.through
-            || segment.through.is_some_and(|through| through <= range.after)
-        {
-            continue;
-        }
+    for segment in segments_in(table, range)? {
         let sql =
             |rows: &str| format!(r#"SELECT min("cscn$") FROM {rows} AND "commit_timestamp$" > $3"#);
         if let Some(Some(first)) =
-            query::<Option<i64>>(segment.relation, range, Sees::Latest, sql, &[&time])?.pop()
+            query::<Option<i64>>(segment, range, Sees::Latest, sql, &[&time])?.pop()
         {
             return Ok(first - 1);
         }

@@ -9,6 +9,7 @@ use crate::pg::call::export;
 pub use subscriptions::remove as remove_subscription;
 
 export! {
+    after crate::worker::adoption::ensure;
     cdc_create_subscription = subscriptions::create,
     cdc_subscribe_to_source = subscriptions::subscribe_to_source,
     cdc_subscribe_to_publication = subscriptions::subscribe_to_publication,
@@ -18,6 +19,8 @@ export! {
     cdc_purge_window = windows::purge,
     cdc_accept_marker = windows::accept_marker,
     cdc_wait_for_capture = windows::wait_for_capture,
+}
+export! {
     cdc_window_low = windows::low,
     cdc_window_high = windows::high,
 }

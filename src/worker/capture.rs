@@ -5,6 +5,8 @@
 
 use std::time::{Duration, Instant};
 
+use super::duty::{self, Duty};
+use super::parking;
 use super::shared::{self, Seat};
 use crate::catalog;
 use crate::catalog::sets::{self, ChangeSet};
@@ -34,24 +36,27 @@ pub fn own_set(seat: &Seat) -> Result<Option<ChangeSet>> {
 
 /// Returns when there is nothing more for this worker to do.
 fn capture(seat: &'static Seat) -> Result<()> {
-    let Some(set) = xact::run(|| own_set(seat))? else { return Ok(()) };
-    process::report_activity(&format!("capturing change set {}", set.name));
-    if set.is_remote {
-        super::remote::capture(seat, &set)
-    } else {
-        super::local::capture(seat, set)
-    }
-}
-
-pub fn gap(slot: &str, what: &str) -> Error {
-    Error::wrong_state(format!("replication slot \"{slot}\" {what}, so changes are missing")).hint(
-        "Drop the set's change tables and create them again, then reload what is fed from them.",
-    )
+    let Some(assignment) = xact::run(|| duty::of_seat(seat))? else { return Ok(()) };
+    let doing = match assignment.duty {
+        Duty::Deliver => "capturing",
+        Duty::Park => "parking the changes of",
+        Duty::Unpark => "delivering the parked changes of",
+        Duty::Attend => "watching",
+    };
+    process::report_activity(&format!("{doing} change set {}", assignment.set.name));
+    let ended = match assignment.duty {
+        Duty::Unpark => parking::unpark(seat, assignment).map(Ok),
+        _ if assignment.set.is_remote => super::remote::capture(seat, assignment),
+        _ => super::local::capture(seat, assignment),
+    };
+    decoding::forget_history();
+    slot::release();
+    ended?.or_else(|gap| gap.declare(seat))
 }
 
 /// Stops the set until its publisher recovers it. `ddl` is the position of the DDL that is the cause.
 pub fn stop(set: i32, error: &Error, ddl: Option<Lsn>) -> Result<()> {
-    let mut set = sets::lock(set, Mode::Exclusive)?;
+    let set = sets::lock(set, Mode::Exclusive)?;
     let name = crate::pg::text::quote_literal(&crate::pg::text::quote_identifier(&set.name));
     let remove_ddl = if ddl.is_some() { ", remove_ddl => 'Y'" } else { "" };
     let resume = format!(
@@ -61,7 +66,11 @@ pub fn stop(set: i32, error: &Error, ddl: Option<Lsn>) -> Result<()> {
         "{} Then resume with: {resume}",
         error.hint.as_deref().unwrap_or("Remove the cause.")
     );
-    let error = error.clone().hint(remedy);
+    stop_with(set, error.clone().hint(remedy), ddl)
+}
+
+/// The same for a locked set, and an error that has the whole remedy.
+pub fn stop_with(mut set: ChangeSet, error: Error, ddl: Option<Lsn>) -> Result<()> {
     sets::report_problem(set.id, &error, true, ddl)?;
     set.is_enabled = false;
     sets::update(&set)?;
@@ -69,24 +78,31 @@ pub fn stop(set: i32, error: &Error, ddl: Option<Lsn>) -> Result<()> {
     Ok(())
 }
 
-/// Records the error. After a transient one, waits before leaving the seat to a new worker.
+/// Records the error. Returns how many times in a row the set has failed, if it is to be retried.
+fn report(seat: &Seat, error: &Error) -> Result<Option<i32>> {
+    let Some(set) = own_set(seat)? else { return Ok(None) };
+    let retry =
+        || error.clone().detail(format!("Change set \"{}\" will be retried.", set.name)).warn();
+    if sets::problem(set.id)?.is_some_and(|problem| problem.has_stopped) {
+        retry();
+        return sets::report_later_error(set.id, error).map(Some);
+    }
+    if error.is_transient() {
+        retry();
+        return sets::report_problem(set.id, error, false, None).map(Some);
+    }
+    // A publisher's change may have been the cause, or the cure. The next worker will tell.
+    sets::key(set.id).lock(Mode::Exclusive);
+    if !seat.is_stale() {
+        stop(set.id, error, None)?;
+    }
+    Ok(None)
+}
+
+/// After an error that is retried, waits before leaving the seat to a new worker.
 fn fail(seat: &Seat, error: Error) -> Result<()> {
     let generation = seat.generation();
-    let failures = xact::run(|| match own_set(seat)? {
-        None => Ok(None),
-        Some(set) if error.is_transient() => {
-            error.clone().detail(format!("Change set \"{}\" will be retried.", set.name)).warn();
-            sets::report_problem(set.id, &error, false, None).map(Some)
-        }
-        Some(set) => {
-            // A publisher's change may have been the cause, or the cure. The next worker will tell.
-            sets::lock(set.id, Mode::Exclusive)?;
-            match seat.is_stale() {
-                true => Ok(None),
-                false => stop(set.id, &error, None).map(|()| None),
-            }
-        }
-    })?;
+    let failures = xact::run(|| report(seat, &error))?;
     seat.set_failed();
     if let Some(failures) = failures {
         let until = Instant::now()

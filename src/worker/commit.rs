@@ -3,13 +3,11 @@
 use std::time::{Duration, Instant};
 
 use super::remote::cleanup::CLEANUP;
-use super::remote::setup;
-use super::{Job, loader, shared, synchronous};
+use super::{Job, duty, loader, shared, synchronous};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::{self, remote, serving};
 use crate::pg::hooks::{self, Ending, Hooks};
 use crate::pg::process::Worker;
-use crate::pg::spi::Sees;
 use crate::pg::{Error, Local, Lsn, Result, process, slot, wal, xact};
 use crate::reader::{notes, trigger};
 
@@ -85,13 +83,8 @@ fn before_end(ending: Ending) -> Result<()> {
         .filter(|name| !wanted.contains(name))
         .collect();
     let mut starting = Vec::new();
-    for set in all.into_iter().filter(|set| catalog::is_announced(set.id) && set.slot_id.is_some())
-    {
-        let is_due = match set.is_remote {
-            true => setup::is_due(&set)?,
-            false => sets::progress(set.id, Sees::Latest)?.slot_id != set.slot_id,
-        };
-        if is_due {
+    for set in all.into_iter().filter(|set| catalog::is_announced(set.id)) {
+        if duty::is_starting(&set)? {
             starting.push(set);
         }
     }
@@ -184,7 +177,9 @@ fn await_slot(set: &ChangeSet, ticket: u64, is_patient: &mut bool) -> Result<(),
     let began = Instant::now();
     let mut last_seen = began;
     let mut named = None;
-    while !(if set.is_remote { shared::is_settled(set.id, ticket) } else { is_ready(&name) }) {
+    // The slot is not all that a remote set needs, or one that was interrupted.
+    let has_more_steps = set.is_remote || set.interruption.is_some();
+    while !(if has_more_steps { shared::is_settled(set.id, ticket) } else { is_ready(&name) }) {
         if !*is_patient {
             return Err("The wait for its replication slot was cancelled.");
         }

@@ -1,12 +1,13 @@
 //! Decides when each database gets a supervisor and a housekeeper: one of each at a time.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use super::Job;
 use super::shared::{self, Desk, Finding};
+use super::{Job, duty};
 use crate::pg::process::{self, Worker};
-use crate::pg::{Error, Oid, Result, xact};
+use crate::pg::{Error, Oid, Result, slot, xact};
 use crate::settings;
 
 /// How often a database with change tables is looked at unasked.
@@ -42,6 +43,11 @@ pub fn run() -> Result<()> {
         }
         for (database, after_pause) in desk.take_requests() {
             launcher.visit(database.to_u32(), if after_pause { PAUSE } else { Duration::ZERO });
+        }
+        for slot in slot::in_cluster() {
+            if slot.is_ours && !slot.is_active && duty::is_in_trouble(&slot) {
+                launcher.visit(slot.database.to_u32(), PAUSE);
+            }
         }
         launcher.supervise(desk)?;
         launcher.keep_house()?;
@@ -96,10 +102,9 @@ impl Launcher {
                 break;
             };
             if self.is_open(database)? {
-                let Some(worker) = Worker::start(&Job::Supervise { database: database.into() })?
-                else {
-                    break;
-                };
+                let started = Worker::start(&Job::Supervise { database: database.into() })?;
+                desk.is_short_of_workers.store(started.is_none(), SeqCst);
+                let Some(worker) = started else { break };
                 self.visits.remove(&database);
                 self.supervisor = Some((database, worker));
             }

@@ -5,13 +5,17 @@
 //! need attention, which starts that database's capture workers and drops its leftover slots, and
 //! from time to time a housekeeper, which purges.
 
+pub mod adoption;
 mod capture;
 mod commit;
 mod delivery;
+mod duty;
+mod gap;
 mod housekeeper;
 mod launcher;
 mod loader;
 mod local;
+mod parking;
 pub mod prerequisites;
 mod remote;
 mod reservations;

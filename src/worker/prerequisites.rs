@@ -14,6 +14,23 @@ pub fn check_settings() -> Result<()> {
     check(true, true)
 }
 
+/// The same for a worker, which is retried until the setting is back.
+pub fn await_settings() -> Result<()> {
+    check_settings().map_err(|error| {
+        Error::new(SqlState::ERRCODE_INSUFFICIENT_RESOURCES, &error.message)
+            .hint(error.hint.clone().unwrap_or_default())
+    })
+}
+
+pub fn no_free_worker() -> Error {
+    Error::new(SqlState::ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, "no background worker is free").hint(
+        format!(
+            "Run ALTER SYSTEM SET max_worker_processes = {}; and restart the server.",
+            setting::max_worker_processes() + 8
+        ),
+    )
+}
+
 /// For capture from another server.
 pub fn check_preloaded() -> Result<()> {
     check(false, false)

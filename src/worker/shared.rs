@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU8, AtomicU32, A
 use bytemuck::Zeroable;
 
 use crate::pg::process::{self, Address};
-use crate::pg::{Error, Local, Lsn, Oid, Result, setting, shmem};
+use crate::pg::{Error, Local, Lsn, Oid, Result, Timestamp, setting, shmem};
 
 pub struct Area;
 
@@ -29,6 +29,8 @@ pub struct Desk {
     /// A request found no room, so every database needs a visit.
     has_overflowed: AtomicBool,
     last_finding: AtomicU8,
+    /// Whether the last supervisor found no worker free.
+    pub is_short_of_workers: AtomicBool,
     tickets: AtomicU64,
     /// For some sets, the last ticket by which they were settled, after their database and id.
     settled: [[(AtomicU64, AtomicU64); 32]; 32],
@@ -148,6 +150,11 @@ pub struct Seat {
     questions: AtomicU64,
     answered: AtomicU64,
     head: AtomicU64,
+    /// How much WAL a remote source keeps for the set.
+    held: AtomicU64,
+    /// The bits of a number of changes a second.
+    rate: AtomicU64,
+    complete_at: AtomicI64,
 }
 
 static OWN_SEAT: Local<Option<&'static Seat>> = Local::new(None);
@@ -175,6 +182,8 @@ pub fn take_seat(set: i32, slot_id: i64) -> Result<Option<&'static Seat>> {
     seat.set_fresh();
     seat.set_head(Lsn::default(), seat.questions());
     seat.has_failed.store(false, SeqCst);
+    seat.set_held(0);
+    seat.set_pace(0.0, None);
     seat.database.store(process::database().to_u32(), SeqCst);
     OWN_SEAT.replace(Some(seat));
     process::on_exit(|| leave_seat(true));
@@ -279,6 +288,25 @@ impl Seat {
     pub fn set_head(&self, head: Lsn, answered: u64) {
         self.head.store(head.0, SeqCst);
         self.answered.store(answered, SeqCst);
+    }
+
+    pub fn held(&self) -> u64 {
+        self.held.load(SeqCst)
+    }
+
+    pub fn set_held(&self, bytes: u64) {
+        self.held.store(bytes, SeqCst);
+    }
+
+    /// Changes a second, and the time before which everything has been delivered.
+    pub fn pace(&self) -> (f64, Option<Timestamp>) {
+        let time = Some(self.complete_at.load(SeqCst)).filter(|time| *time != 0);
+        (f64::from_bits(self.rate.load(SeqCst)), time.map(Timestamp))
+    }
+
+    pub fn set_pace(&self, rate: f64, complete_at: Option<Timestamp>) {
+        self.rate.store(rate.to_bits(), SeqCst);
+        self.complete_at.store(complete_at.map_or(0, |time| time.0), SeqCst);
     }
 
     pub fn has_failed(&self) -> bool {

@@ -1,20 +1,20 @@
 //! Brings one database's workers and slots in line with its catalog, and exits.
 
-use super::Job;
-use super::remote::{cleanup, setup};
+use super::remote::cleanup;
 use super::shared::{self, Finding};
+use super::{Job, adoption, duty, prerequisites};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::{self, tables};
 use crate::pg::process::{self, Worker};
-use crate::pg::spi::{self, Sees};
-use crate::pg::{Error, Result, SqlState, setting, slot, wal, xact};
+use crate::pg::spi;
+use crate::pg::{Result, setting, slot, wal, xact};
 
 pub fn run() -> Result<()> {
     // Other databases are waiting their turn.
     setting::set_for_process(c"lock_timeout", "1s");
     let ticket = shared::current_ticket();
     let finding = xact::run(|| {
-        let is_installed = catalog::is_installed();
+        let is_installed = catalog::is_installed() && adoption::ensure_unless_restored()?;
         let all = if is_installed { sets::all()? } else { Vec::new() };
         remove_leftovers(&all);
         for set in &all {
@@ -40,20 +40,12 @@ fn review(set: i32, ticket: u64) -> Result<Option<i64>> {
     if set.is_synchronous && !super::loader::due(set.id)?.is_empty() {
         super::loader::revive(set.id)?;
     }
-    if set.is_remote && (set.slot_id.is_none() || !setup::is_due(&set)?) {
+    if !set.is_synchronous && !duty::is_starting(&set)? {
         shared::settle(set.id, ticket);
     }
-    let is_lacking = shared::find_seat(set.id, set.slot_id).is_none() && needs_worker(&set)?;
+    let is_lacking =
+        shared::find_seat(set.id, set.slot_id).is_none() && duty::of(set.id)?.is_some();
     Ok(set.slot_id.filter(|_| is_lacking))
-}
-
-/// A disabled set needs one only to create its slot, or to change its source.
-fn needs_worker(set: &ChangeSet) -> Result<bool> {
-    let has_stopped = sets::problem(set.id)?.is_some_and(|problem| problem.has_stopped);
-    Ok(!has_stopped
-        && (set.is_running()
-            || set.is_remote && setup::is_due(set)?
-            || sets::progress(set.id, Sees::Latest)?.slot_id != set.slot_id))
 }
 
 fn start_worker(set: &ChangeSet, slot_id: i64) -> Result<()> {
@@ -63,13 +55,10 @@ fn start_worker(set: &ChangeSet, slot_id: i64) -> Result<()> {
         return Ok(());
     }
     shared::request_supervision(true);
-    let error =
-        Error::new(SqlState::ERRCODE_CONFIGURATION_LIMIT_EXCEEDED, "no background worker is free")
-            .hint(format!(
-                "Run ALTER SYSTEM SET max_worker_processes = {}; and restart the server.",
-                setting::max_worker_processes() + 8
-            ));
-    if sets::problem(set.id)?.is_none_or(|known| known.message != error.message) {
+    let error = prerequisites::no_free_worker();
+    if sets::problem(set.id)?
+        .is_none_or(|known| !known.has_stopped && known.message != error.message)
+    {
         sets::report_problem(set.id, &error, false, None)?;
     }
     Ok(())

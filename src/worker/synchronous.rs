@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::{Job, commit};
+use super::{Job, adoption, commit};
 use crate::catalog::{self, tables};
 use crate::change::{Commit, Event, Shape};
 use crate::pg::decoding::Images;
@@ -20,10 +20,11 @@ struct Cache {
     /// See [`catalog::bell`].
     bell: Option<Oid>,
     generation: u64,
+    is_adopted: bool,
 }
 
 static CACHE: Local<Cache> =
-    Local::new(Cache { targets: BTreeMap::new(), bell: None, generation: 0 });
+    Local::new(Cache { targets: BTreeMap::new(), bell: None, generation: 0, is_adopted: false });
 
 static PLAYER: Local<Option<Player>> = Local::new(None);
 
@@ -34,6 +35,7 @@ pub fn invalidate(relation: Option<Oid>) {
         if is_rung {
             cache.targets.clear();
             cache.generation += 1;
+            cache.is_adopted = false;
         }
         is_rung
     });
@@ -100,6 +102,10 @@ pub fn deliver(spool: &mut Spool) -> Result<()> {
 }
 
 fn write(spool: &mut Spool) -> Result<()> {
+    if !CACHE.with(|cache| cache.is_adopted) && catalog::is_installed() {
+        adoption::ensure()?;
+        CACHE.with(|cache| cache.is_adopted = true);
+    }
     let targets = lock_targets(spool)?;
     if targets.is_empty() {
         return Ok(());

@@ -4,12 +4,14 @@ use std::time::{Duration, Instant};
 
 use super::shared::Seat;
 use super::{loader, prerequisites, shared};
-use crate::catalog::sets::{self, ChangeSet};
+use crate::catalog::sets::{self, ChangeSet, Interruption};
 use crate::catalog::{self, loads};
+use crate::pg::spi::Sees;
 use crate::pg::text::{quote_identifier, quote_literal};
 use crate::pg::{Error, Lsn, Result, SqlState, process, relation, wal};
 use crate::store::positions;
 
+pub const RESUME_HINT: &str = "Have a superuser run: SELECT cdc_publish.resume_capture();";
 const LONGEST_POLL: Duration = Duration::from_millis(20);
 
 /// The error that tells a caller why a set has stopped, if it has.
@@ -22,6 +24,10 @@ pub fn stop_error(set: &ChangeSet) -> Result<Option<Error>> {
 }
 
 pub fn disabled_error(set: &ChangeSet) -> Error {
+    if set.interruption == Some(Interruption::Suspension) {
+        return Error::wrong_state(format!("change set \"{}\" is suspended", set.name))
+            .hint(RESUME_HINT);
+    }
     if set.is_enabled {
         let source = quote_literal(&quote_identifier(&set.source_name));
         return Error::wrong_state(format!("the change source of change set \"{}\" is disabled", set.name))
@@ -132,8 +138,11 @@ fn has_reached(set: &ChangeSet, target: &mut Target) -> Result<bool> {
         return Ok(true);
     }
     match shared::find_seat(set.id, set.slot_id) {
-        // Capture can itself ask for a load, so this is looked at last.
-        Some(seat) if target.is_delivered(seat) => return Ok(loads::pending(set.id)?.is_empty()),
+        // The worker may have been parking, or have asked for a load, so these are looked at last.
+        Some(seat) if target.is_delivered(seat) => {
+            let progress = sets::progress(set.id, Sees::Latest)?;
+            return Ok(progress.parked_bytes.is_none() && loads::pending(set.id)?.is_empty());
+        }
         Some(_) if set.is_remote => {}
         Some(seat) => seat.wake(),
         None if catalog::is_announced(set.id) => return Err(not_committed(&set)),

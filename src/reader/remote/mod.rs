@@ -111,6 +111,9 @@ impl RemoteReader {
 
     /// Adds events that the stream does not have, as a transaction just before `position`.
     pub fn insert_events(&mut self, events: Vec<Event>) -> Result<()> {
+        if events.is_empty() {
+            return Ok(());
+        }
         let mut changes = Spool::new(Lifetime::Process);
         events.into_iter().try_for_each(|event| changes.push_note(0, Note::Event(event), None))?;
         let commit =

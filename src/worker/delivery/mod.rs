@@ -1,6 +1,7 @@
 //! The loop of log-based capture: read, then write what has committed along with the bookmark.
 
 mod admission;
+mod meter;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -10,14 +11,18 @@ use rustc_hash::FxHashSet;
 
 pub use self::admission::admit;
 use self::admission::{Halt, is_within_dates};
+use self::meter::Meter;
+use super::duty::{self, Assignment, Duty};
+use super::gap::Gap;
 use super::shared::Seat;
-use super::{capture, housekeeper};
+use super::{capture, housekeeper, parking};
 use crate::catalog::sets::{self, ChangeSet, Progress};
-use crate::catalog::{loads, remote, tables};
+use crate::catalog::{loads, parked, remote, tables};
 use crate::pg::lock::{self, Mode};
 use crate::pg::tape::Player;
 use crate::pg::{Lsn, Oid, Result, Timestamp, process, spi, wal, xact};
 use crate::reader::{Queue, Transaction};
+use crate::settings;
 use crate::store::load::{self, Rows};
 use crate::store::positions::Clock;
 use crate::store::segments::Growth;
@@ -27,6 +32,8 @@ use crate::store::{Target, writer};
 pub const STRIDE: u64 = 16 * 1024 * 1024;
 /// In changes.
 const UPKEEP_INTERVAL: u64 = 128;
+/// While a standby is away, the last of this many waiting bookmarks is replaced by the next.
+const MOST_UNCONFIRMED: usize = 1024;
 pub const BUSY_PAUSE: Duration = Duration::from_millis(10);
 
 /// A reader of a log, with its slot.
@@ -34,30 +41,42 @@ pub trait Feed: Sized {
     /// Chooses how far the next [`Self::read`] goes, before the configuration is looked at.
     fn aim(&mut self) {}
     /// In a transaction, whenever the configuration has been read.
-    fn configure(&mut self, set: &ChangeSet, targets: &[Rc<Target>]) -> Result<()>;
+    fn configure(&mut self, _: &ChangeSet, _: &[Rc<Target>]) -> Result<()> {
+        Ok(())
+    }
     fn read(&mut self) -> Result<Reading>;
     /// Called before each of our own transactions.
     fn leave(&mut self) {}
-    fn queue(&mut self) -> &mut Queue;
     /// The queue, and something to call every so often while it is being written.
-    fn queue_and_upkeep(&mut self) -> (&mut Queue, impl FnMut() -> Result<()>) {
-        (self.queue(), || Ok(()))
+    fn queue_and_upkeep(&mut self) -> (&mut Queue, impl FnMut() -> Result<()>);
+    fn queue(&mut self) -> &mut Queue {
+        self.queue_and_upkeep().0
     }
     /// Everything that committed before here has been read. It may start out before the bookmark.
     fn position(&self) -> Lsn;
     /// Where the log ended at some time, if reading has got there.
-    fn head(&self) -> Option<(Lsn, Timestamp)>;
+    fn head(&self) -> Option<(Lsn, Timestamp)> {
+        None
+    }
     /// In a transaction: how many of the waiting transactions may be written now.
-    fn ready_count(&mut self) -> usize;
+    fn ready_count(&mut self) -> usize {
+        self.queue().waiting().len()
+    }
     /// Whether a bookmark would do the slot good, however little has been read since the last.
-    fn wants_bookmark(&mut self) -> bool;
-    /// Lets the slot give up what came before `position`.
-    fn confirm(&mut self, position: Lsn) -> Result<()>;
+    fn wants_bookmark(&mut self) -> bool {
+        false
+    }
+    /// Lets the slot give up what came before a position.
+    fn confirm(&mut self, _: Lsn) -> Result<()> {
+        Ok(())
+    }
     fn is_time_to_load(&self, is_through: bool) -> bool {
         is_through
     }
     /// In a transaction that has not written: serves requests for loads, if this is the moment.
-    fn try_load(delivery: &mut Delivery<Self>) -> Result<Option<Written>>;
+    fn try_load(_: &mut Delivery<Self>) -> Result<Option<Written>> {
+        Ok(None)
+    }
     /// Sleeps until there may be more to do.
     fn rest(&mut self, is_held: bool, has_moved: bool);
 }
@@ -77,22 +96,39 @@ pub enum Outcome {
     Held,
     CaughtUp,
     Restart,
-    /// The set has been disabled, stopped or dropped.
+    /// The set needs another duty, or none.
     Finished,
+    /// More is parked than may be.
+    Overflow,
+}
+
+impl Outcome {
+    pub fn gap(&self) -> Result<(), Gap> {
+        match self {
+            Self::Overflow => {
+                Err(Gap("its parked changes outgrew pg_cdc.max_parked_size".to_owned()))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 pub struct Delivery<F> {
     seat: &'static Seat,
+    duty: Duty,
     pub set: ChangeSet,
     is_configured: bool,
     pub targets: Vec<Rc<Target>>,
     has_old_problem: bool,
     is_load_due: bool,
     pub progress: Progress,
+    /// The feed has no more for us before here. For a slot, it is the one in `progress`.
+    bookmark: Lsn,
     /// Bookmarks that the slot has yet to follow, each after the end of the commit that saved it.
     unconfirmed: VecDeque<(Lsn, Lsn)>,
     pub feed: F,
     player: Player,
+    meter: Meter,
 }
 
 /// What one of our transactions did.
@@ -103,10 +139,18 @@ pub struct Written {
 }
 
 impl<F: Feed> Delivery<F> {
-    pub fn new(seat: &'static Seat, set: ChangeSet, progress: Progress, feed: F) -> Self {
-        seat.set_delivered(progress.bookmark);
+    pub fn new(
+        seat: &'static Seat,
+        Assignment { set, progress, duty }: Assignment,
+        feed: F,
+    ) -> Self {
+        let bookmark = if duty == Duty::Unpark { feed.position() } else { progress.bookmark };
+        seat.set_delivered(bookmark);
         Self {
             seat,
+            duty,
+            bookmark,
+            meter: Meter::new(progress.last_rsid),
             set,
             is_configured: false,
             targets: Vec::new(),
@@ -114,18 +158,21 @@ impl<F: Feed> Delivery<F> {
             is_load_due: false,
             progress,
             // The slot may have been behind the bookmark when the last worker left.
-            unconfirmed: [(wal::end(), progress.bookmark)].into(),
+            unconfirmed: [(wal::end(), bookmark)].into(),
             feed,
             player: Player::default(),
         }
     }
 
-    /// Returns [`Outcome::Restart`] or [`Outcome::Finished`].
+    /// Returns one of the outcomes that end it.
     pub fn run(&mut self) -> Result<Outcome> {
         loop {
             process::reload_settings();
             let begun = self.feed.position();
-            match self.advance()? {
+            let outcome = self.advance()?;
+            self.seat.set_pace(self.meter.read(self.progress.last_rsid), self.progress.complete_at);
+            process::report_statistics();
+            match outcome {
                 Outcome::Behind => {}
                 Outcome::Held => self.feed.rest(true, false),
                 Outcome::CaughtUp => self.feed.rest(false, self.feed.position() > begun),
@@ -139,6 +186,13 @@ impl<F: Feed> Delivery<F> {
         if !self.reload()? {
             return Ok(Outcome::Finished);
         }
+        let is_parking = self.duty == Duty::Park;
+        if is_parking
+            && settings::is_too_much_parked(self.progress.parked_bytes.unwrap_or(0) as u64)
+        {
+            self.feed.leave();
+            return Ok(Outcome::Overflow);
+        }
         let through = match self.feed.read()? {
             Reading::Partial => None,
             Reading::Through(position) => Some(position),
@@ -146,7 +200,8 @@ impl<F: Feed> Delivery<F> {
         };
         let waiting = self.feed.queue().waiting().len();
         if (waiting > 0 || self.is_bookmark_due())
-            && let Some(halt) = self.commit(Self::try_write)?
+            && let Some(halt) =
+                self.commit(if is_parking { Self::try_park } else { Self::try_write })?
         {
             return self.halt(halt);
         }
@@ -161,17 +216,15 @@ impl<F: Feed> Delivery<F> {
         }
         if (through.is_some() || waiting > 0) && std::mem::take(&mut self.has_old_problem) {
             self.feed.leave();
-            xact::run(|| sets::clear_problem(self.set.id))?;
+            xact::run(|| sets::clear_failures(self.set.id))?;
         }
         self.seat.set_delivered(through.unwrap_or(self.feed.position()));
         if through.is_none() || self.is_stale() {
             return Ok(Outcome::Behind);
         }
-        match self
-            .feed
-            .head()
-            .and_then(|(position, time)| admission::halt_at_head(&self.set, position, time))
-        {
+        let head = self.feed.head().filter(|_| !is_parking);
+        self.progress.complete_at = self.progress.complete_at.max(head.map(|(_, time)| time));
+        match head.and_then(|(position, time)| admission::halt_at_head(&self.set, position, time)) {
             Some(halt) => self.halt(halt),
             None => Ok(Outcome::CaughtUp),
         }
@@ -191,42 +244,55 @@ impl<F: Feed> Delivery<F> {
         self.feed.leave();
         xact::run(|| {
             spi::at_one_moment(|| {
-                let Some(set) = capture::own_set(self.seat)?.filter(ChangeSet::is_running) else {
+                let Some(Assignment { set, .. }) =
+                    duty::of_seat(self.seat)?.filter(|now| now.duty == self.duty)
+                else {
+                    self.save_complete_at()?;
                     return Ok(false);
                 };
                 self.targets = Target::load_all(|| tables::in_set(set.id))?;
                 self.feed.configure(&set, &self.targets)?;
                 self.has_old_problem = sets::problem(set.id)?.is_some();
-                self.is_load_due = !loads::pending(set.id)?.is_empty();
+                self.is_load_due =
+                    self.duty == Duty::Deliver && !loads::pending(set.id)?.is_empty();
                 self.set = set;
                 Ok(true)
             })
         })
     }
 
+    /// An idle set saves no progress, and its lag would seem to date from when it last did.
+    fn save_complete_at(&self) -> Result<()> {
+        match capture::own_set(self.seat)? {
+            Some(_) => sets::save_progress(self.set.id, &self.progress),
+            None => Ok(()),
+        }
+    }
+
     /// Whether enough WAL has gone by that the slot should let go of it.
     fn is_bookmark_due(&mut self) -> bool {
-        let passed = self.feed.position().bytes_after(self.progress.bookmark);
+        let passed = self.feed.position().bytes_after(self.bookmark);
         passed >= STRIDE || passed > 0 && self.unconfirmed.is_empty() && self.feed.wants_bookmark()
     }
 
     fn confirm(&mut self) -> Result<()> {
-        let flushed = wal::flushed();
-        let durable =
-            std::iter::from_fn(|| self.unconfirmed.pop_front_if(|(saved, _)| *saved <= flushed));
+        let durable = std::iter::from_fn(|| {
+            self.unconfirmed.pop_front_if(|(saved, _)| wal::is_durable(*saved))
+        });
         durable.last().map_or(Ok(()), |(_, bookmark)| self.feed.confirm(bookmark))
     }
 
     /// Runs one of our transactions, and lets go of what it has delivered.
     fn commit(&mut self, work: fn(&mut Self) -> Result<Option<Written>>) -> Result<Option<Halt>> {
         self.feed.leave();
-        let before = self.progress.bookmark;
+        let before = self.bookmark;
         let Some(written) = xact::run(|| work(self))? else { return Ok(None) };
-        if self.progress.bookmark > before {
-            self.unconfirmed.push_back((wal::last_commit(), self.progress.bookmark));
+        if self.bookmark > before {
+            self.unconfirmed.truncate(MOST_UNCONFIRMED - 1);
+            self.unconfirmed.push_back((wal::last_commit(), self.bookmark));
         }
         self.feed.queue().release(written.transactions);
-        self.seat.set_delivered(self.progress.bookmark);
+        self.seat.set_delivered(self.bookmark);
         housekeeper::tend(written.grown);
         Ok(written.halt)
     }
@@ -236,20 +302,42 @@ impl<F: Feed> Delivery<F> {
         let ready = self.feed.ready_count();
         let (count, halt) = admit(&self.set, &self.targets, &self.feed.queue().waiting()[..ready]);
         let Some(grown) = self.write_rows(count)? else { return Ok(None) };
-        if count > 0 || self.bookmark_after(0) > self.progress.bookmark {
-            self.save_progress(count)?;
-        }
+        self.save_progress(count)?;
         Ok(Some(Written { transactions: count, grown, halt }))
+    }
+
+    /// `None` if a publisher is changing the set.
+    fn try_park(&mut self) -> Result<Option<Written>> {
+        if !sets::key(self.set.id).try_lock(Mode::Share) || self.is_stale() {
+            return Ok(None);
+        }
+        let count = self.feed.ready_count();
+        let batch = &mut self.feed.queue().waiting()[..count];
+        save_layouts(self.set.id, batch)?;
+        let bytes = parking::park(self.set.id, &self.targets, batch, &mut self.player)?;
+        self.progress.parked_bytes = self.progress.parked_bytes.map(|before| before + bytes);
+        self.save_progress(count)?;
+        Ok(Some(Written { transactions: count, grown: Vec::new(), halt: None }))
     }
 
     fn bookmark_after(&mut self, count: usize) -> Lsn {
         let next = self.feed.queue().waiting().get(count).map(|next| next.commit.position);
-        self.progress.bookmark.max(next.unwrap_or(self.feed.position()))
+        self.bookmark.max(next.unwrap_or(self.feed.position()))
     }
 
     /// Records that the first `count` transactions have been written.
     fn save_progress(&mut self, count: usize) -> Result<()> {
-        self.progress.bookmark = self.bookmark_after(count);
+        let bookmark = self.bookmark_after(count);
+        if count == 0 && bookmark == self.bookmark {
+            return Ok(());
+        }
+        self.bookmark = bookmark;
+        if self.duty == Duty::Unpark {
+            let bytes = parked::remove_before(self.set.id, bookmark)?;
+            self.progress.parked_bytes = self.progress.parked_bytes.map(|before| before - bytes);
+        } else {
+            self.progress.bookmark = bookmark;
+        }
         sets::save_progress(self.set.id, &self.progress)
     }
 
@@ -273,21 +361,13 @@ impl<F: Feed> Delivery<F> {
         let Self { set, progress, feed, player, .. } = self;
         let (queue, mut upkeep) = feed.queue_and_upkeep();
         let (batch, mut changes_seen) = (&mut queue.waiting()[..count], 0_u64);
-        for event in batch.iter().flat_map(|transaction| transaction.changes.events()) {
-            if let Some(layout) = &event.layout
-                && let Some(known) = remote::find_table(set.id, event.source)?
-            {
-                remote::save_table(
-                    set.id,
-                    &remote::RemoteTable { layout: layout.clone(), ..known },
-                )?;
-            }
-        }
+        save_layouts(set.id, batch)?;
         let grown = writer::write(&targets, progress.last_rsid, |writer| {
             for Transaction { commit, changes } in
                 batch.iter_mut().filter(|transaction| is_within_dates(set, transaction))
             {
                 writer.begin(*commit);
+                progress.complete_at = progress.complete_at.max(Some(commit.time));
                 changes.replay(player, |change| {
                     changes_seen += 1;
                     if changes_seen.is_multiple_of(UPKEEP_INTERVAL) {
@@ -323,7 +403,9 @@ impl<F: Feed> Delivery<F> {
 
     /// Ends a transaction that has written `count` transactions and then some loads.
     pub fn finish_loads(&mut self, count: usize, grown: Vec<Growth>) -> Result<Written> {
-        self.save_progress(count)?;
+        self.bookmark = self.bookmark_after(count);
+        self.progress.bookmark = self.bookmark;
+        sets::save_progress(self.set.id, &self.progress)?;
         self.is_load_due = !loads::pending(self.set.id)?.is_empty();
         Ok(Written { transactions: count, grown, halt: None })
     }
@@ -349,4 +431,16 @@ impl<F: Feed> Delivery<F> {
             Ok(Outcome::Finished)
         })
     }
+}
+
+/// A remote stream that starts after the batch needs its tables as they were then.
+fn save_layouts(set: i32, batch: &[Transaction]) -> Result<()> {
+    for event in batch.iter().flat_map(|transaction| transaction.changes.events()) {
+        if let Some(layout) = &event.layout
+            && let Some(known) = remote::find_table(set, event.source)?
+        {
+            remote::save_table(set, &remote::RemoteTable { layout: layout.clone(), ..known })?;
+        }
+    }
+    Ok(())
 }

@@ -5,16 +5,18 @@ mod loading;
 use std::rc::Rc;
 use std::time::Duration;
 
-use super::capture::gap;
 use super::delivery::{BUSY_PAUSE, Delivery, Feed, Reading, STRIDE, Written};
+use super::duty::{Assignment, Duty};
+use super::gap::{self, Gap};
 use super::shared::Seat;
-use crate::catalog::sets::{self, ChangeSet, Progress};
+use super::{parking, prerequisites};
+use crate::catalog::sets::ChangeSet;
 use crate::pg::decoding::{self, Decoder};
-use crate::pg::spi::Sees;
 use crate::pg::xact::{self, Snapshot};
 use crate::pg::{Lsn, Result, Timestamp, process, setting, slot, wal};
 use crate::reader::Queue;
 use crate::reader::local::LocalReader;
+use crate::settings;
 use crate::store::Target;
 
 /// The server hands over a transaction in pieces of this size. Small ones stay in the processor's
@@ -26,18 +28,25 @@ const GATHER: Duration = Duration::from_millis(5);
 const IDLE: Duration = Duration::from_secs(1);
 
 /// Returns when there is nothing more for this worker to do.
-pub fn capture(seat: &'static Seat, set: ChangeSet) -> Result<()> {
+pub fn capture(seat: &'static Seat, assignment: Assignment) -> Result<Result<(), Gap>> {
+    let Assignment { set, progress, duty } = &assignment;
+    let (name, bookmark) = (set.slot_name().unwrap_or_default(), progress.bookmark);
+    xact::run(prerequisites::await_settings)?;
+    if progress.slot_id != set.slot_id {
+        return gap::take_up_slot(seat, create_slot(&name)?).map(Ok);
+    }
+    match check_slot(&name, bookmark) {
+        Err(gap) => return Ok(Err(gap)),
+        Ok(_) if *duty != Duty::Attend => {}
+        Ok(slot) if settings::is_too_much_wal(slot.held()) => return parking::begin(set).map(Ok),
+        Ok(_) => return Ok(Ok(())),
+    }
     let memory = setting::logical_decoding_work_mem().min(MOST_DECODING_MEMORY_KB);
     setting::set_for_process(c"logical_decoding_work_mem", &memory.to_string());
-    let name = set.slot_name().unwrap_or_default();
-    let progress = establish_slot(&set, &name)?;
-    if !set.is_running() {
-        return Ok(());
-    }
-    let decoder = xact::run(|| Decoder::start(&name, progress.bookmark))?;
+    let decoder = xact::run(|| Decoder::start(&name, bookmark))?;
     // Only now is the slot ours, and safe from being moved.
-    if slot::find(&name).is_none_or(|slot| slot.confirmed > progress.bookmark) {
-        return Err(gap(&name, "was advanced or replaced by someone else"));
+    if let Err(gap) = check_slot(&name, bookmark) {
+        return Ok(Err(gap));
     }
     let feed = LocalFeed {
         seat,
@@ -46,31 +55,26 @@ pub fn capture(seat: &'static Seat, set: ChangeSet) -> Result<()> {
         limit: Lsn::default(),
         time: Timestamp::now(),
     };
-    Delivery::new(seat, set, progress, feed).run().map(drop)
+    Ok(Delivery::new(seat, assignment, feed).run()?.gap())
 }
 
-fn establish_slot(set: &ChangeSet, name: &str) -> Result<Progress> {
-    let mut progress = xact::run(|| sets::progress(set.id, Sees::Latest))?;
-    if progress.slot_id == set.slot_id {
-        return slot::find(name).map(|_| progress).ok_or_else(|| gap(name, "no longer exists"));
-    }
-    // A slot that is there without a bookmark was made just before a crash, and never used.
+/// Returns where the slot starts. One that is there already was made just before a crash.
+fn create_slot(name: &str) -> Result<Lsn> {
     if slot::find(name).is_none() {
         xact::run(|| {
-            super::prerequisites::check_settings()?;
+            prerequisites::check_free_slot()?;
             decoding::create_slot(name);
             Ok(())
         })?;
         decoding::forget_history();
     }
-    progress.slot_id = set.slot_id;
-    progress.bookmark = slot::find(name).ok_or_else(|| gap(name, "no longer exists"))?.confirmed;
-    xact::run(|| {
-        sets::clear_problem(set.id)?;
-        sets::save_progress(set.id, &progress)
-    })?;
-    wal::flush(wal::last_commit());
-    Ok(progress)
+    Ok(slot::find(name).map(|slot| slot.confirmed).unwrap_or_default())
+}
+
+fn check_slot(name: &str, bookmark: Lsn) -> Result<slot::Slot, Gap> {
+    let slot = slot::find(name).ok_or_else(|| Gap::missing_slot(name))?;
+    let confirmed = if slot.is_ours { slot.confirmed } else { Lsn(u64::MAX) };
+    Gap::check_slot(name, slot.is_invalidated, confirmed, bookmark).map(|()| slot)
 }
 
 pub struct LocalFeed {
@@ -113,8 +117,8 @@ impl Feed for LocalFeed {
         self.decoder.leave();
     }
 
-    fn queue(&mut self) -> &mut Queue {
-        &mut self.reader.queue
+    fn queue_and_upkeep(&mut self) -> (&mut Queue, impl FnMut() -> Result<()>) {
+        (&mut self.reader.queue, || Ok(()))
     }
 
     fn position(&self) -> Lsn {

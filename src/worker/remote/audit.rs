@@ -4,9 +4,10 @@ use serde::Deserialize;
 
 use crate::catalog::remote::{self, RemoteTable};
 use crate::catalog::sets::ChangeSet;
+use crate::catalog::tables;
 use crate::change::{Contents, Event, Operation};
 use crate::pg::text::{quote_identifier, quote_literal};
-use crate::pg::{Error, Result};
+use crate::pg::{Error, Lsn, Oid, Result, xact};
 use crate::remote::publication::{self, Steps};
 use crate::remote::{Server, table};
 
@@ -42,7 +43,87 @@ pub fn standing(
     ))
 }
 
-pub enum Finding {
+/// What was found to have happened to a table before a position.
+struct Marker {
+    table: Oid,
+    before: Lsn,
+    /// `None` once it is in the queue.
+    event: Option<Box<Event>>,
+    standing: Option<Standing>,
+}
+
+/// The findings that are on their way to the change tables.
+#[derive(Default)]
+pub struct Audit {
+    markers: Vec<Marker>,
+}
+
+impl Audit {
+    /// Examines the set's tables. Returns what the set has to stop for.
+    pub fn run(&mut self, set: &ChangeSet, server: &mut Server) -> Result<Option<Error>> {
+        let live = tables::in_set(set.id)?;
+        for known in remote::tables(set.id)? {
+            if self.markers.iter().any(|marker| marker.table == known.oid)
+                || !live.iter().any(|table| table.remote_source == Some(known.oid))
+            {
+                continue;
+            }
+            let table = known.oid;
+            match examine(set, known, server)? {
+                Some(Finding::Obstacle(error)) => return Ok(Some(error)),
+                Some(Finding::Marker(event, standing)) => {
+                    let before = server.new_position()?;
+                    self.markers.push(Marker { table, before, event: Some(event), standing });
+                }
+                None => {}
+            }
+        }
+        Ok(None)
+    }
+
+    /// The markers that a stream at `position` has got to. Each comes after all that it stands for.
+    pub fn take_due(&mut self, position: Lsn) -> Vec<Event> {
+        let due = self.markers.iter_mut().filter(|marker| marker.before <= position);
+        due.filter_map(|marker| marker.event.take()).map(|event| *event).collect()
+    }
+
+    /// Saves what the markers stood for, once all that were taken have been written. A crash before
+    /// this only repeats them.
+    pub fn retire(&mut self, set: i32) -> Result<()> {
+        for marker in self.markers.extract_if(.., |marker| marker.event.is_none()) {
+            let Some(Standing { membership, is_displaced, .. }) = marker.standing else { continue };
+            xact::run(|| {
+                remote::find_table(set, marker.table)?.map_or(Ok(()), |known| {
+                    remote::save_table(
+                        set,
+                        &RemoteTable { membership: Some(membership), is_displaced, ..known },
+                    )
+                })
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// Takes the tables that have gained a virtual column out of the publication, which would fail their
+/// updates. Returns whether there were any. Only the extension at the source can refuse such DDL.
+pub fn protect_writes(set: &ChangeSet, server: &mut Server) -> Result<bool> {
+    if server.version < 18 {
+        return Ok(false);
+    }
+    let harmed: Vec<Oid> = server.value(&format!(
+        "ARRAY(SELECT DISTINCT prrelid::int8
+               FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid JOIN pg_attribute ON attrelid = prrelid
+               WHERE pubname = {} AND attgenerated = 'v' AND NOT attisdropped)",
+        quote_literal(set.publication.as_deref().unwrap_or_default())
+    ))?;
+    for table in &harmed {
+        remote::find_table(set.id, *table)?.map(|known| examine(set, known, server)).transpose()?;
+    }
+    Ok(!harmed.is_empty())
+}
+
+enum Finding {
     /// To be delivered. Only then is the table's new standing saved.
     Marker(Box<Event>, Option<Standing>),
     /// The set has to stop.
@@ -50,20 +131,21 @@ pub enum Finding {
 }
 
 /// Also gives new partitions REPLICA IDENTITY FULL, if we may. Their changes are marked till then.
-pub fn examine(
+fn examine(
     set: &ChangeSet,
-    known: &RemoteTable,
+    mut known: RemoteTable,
     server: &mut Server,
 ) -> Result<Option<Finding>> {
     let publication = set.publication.as_deref().unwrap_or_default();
+    let oid = known.oid;
     let marker = |operation, cause: String, standing| {
-        let event = Event::new(known.oid, operation, cause, Contents::Unknown);
+        let event = Event::new(oid, operation, cause, Contents::Unknown);
         Ok(Some(Finding::Marker(Box::new(event), standing)))
     };
     let Some(table) = table::describe(server, known.oid)? else {
         return marker(Operation::Drop, "the table has been dropped".to_owned(), None);
     };
-    let Some(membership) = &known.membership else { return Ok(None) };
+    let Some(membership) = known.membership.clone() else { return Ok(None) };
     let obstacle = |error| {
         // Once it is gone, a marker stands for what was missed.
         remote::save_table(
@@ -78,7 +160,7 @@ pub fn examine(
         }
         return obstacle(error);
     }
-    let standing = standing(server, publication, known)?;
+    let standing = standing(server, publication, &known)?;
     let Some(standing) = standing.filter(|standing| standing.is_whole) else {
         let (name, quoted) = (&table.name, quote_identifier(publication));
         return obstacle(
@@ -90,8 +172,14 @@ pub fn examine(
     let steps = Steps::plan(server, publication, &table)?;
     if !steps.identities.is_empty() && steps.check_allowed(server, &table).is_ok() {
         steps.run(server, publication, &table, None)?;
+        known.identities.extend(steps.identities);
+        remote::save_table(set.id, &known)?;
     }
-    if standing.membership != *membership {
+    if known.is_displaced && !standing.is_displaced {
+        known.is_displaced = false;
+        remote::save_table(set.id, &known)?;
+    }
+    if standing.membership != membership {
         let cause =
             "changes may be missing, as the table was not published all the time".to_owned();
         marker(Operation::Skip, cause, Some(standing))

@@ -70,12 +70,8 @@ pub(super) fn remove(is_chosen: impl Fn(&Leftover) -> bool, insists: bool) -> Re
 fn remove_one(leftover: &Leftover) -> Result<Vec<String>> {
     let identity = Some(leftover.identity.clone());
     let remove_slot = |given: &String| {
-        let link = Link {
-            given: given.clone(),
-            role: leftover.publisher,
-            identity: identity.clone(),
-            home: None,
-        };
+        let link =
+            Link { given: given.clone(), role: leftover.publisher, identity: identity.clone() };
         let mut server = link.connect()?;
         slots::remove(&mut server, &leftover.slot).map(|()| server)
     };

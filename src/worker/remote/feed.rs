@@ -3,21 +3,21 @@
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::audit::{self, Finding, Standing};
+use super::audit::{self, Audit};
 use super::inbox::Inbox;
 use super::loading::{self, PendingLoad};
+use super::tap::Tap;
+use super::watch::{self, Survey};
 use super::{Source, setup};
+use crate::catalog::remote;
 use crate::catalog::sets::ChangeSet;
-use crate::catalog::{remote, tables};
-use crate::change::Event;
 use crate::pg::memory::Arena;
 use crate::pg::text::{quote_identifier, quote_literal};
 use crate::pg::{Error, Lsn, Oid, Result, SqlState, Timestamp, process, role, xact};
 use crate::reader::Queue;
 use crate::reader::remote::{Need, RemoteReader, protocol};
-use crate::remote::{Link, Server, slots};
+use crate::remote::{LONGEST_SILENCE, Server, slots};
 use crate::store::Target;
-use crate::worker::capture;
 use crate::worker::delivery::{Delivery, Feed, Reading, STRIDE, Written};
 use crate::worker::shared::Seat;
 
@@ -30,20 +30,9 @@ const NAP: Duration = Duration::from_micros(100);
 const FRESH: Duration = Duration::from_secs(1);
 const STATUS_INTERVAL: Duration = Duration::from_secs(1);
 const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
-/// A source that says nothing for this long, though asked, is taken for lost.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 /// A source cannot shut down until we have confirmed what it has sent, so we hang up after this.
 const LONGEST_HOLD: Duration = Duration::from_secs(5);
-
-/// What an audit found to have happened to a table before a position.
-struct Marker {
-    table: Oid,
-    before: Lsn,
-    /// `None` once it is in the queue.
-    event: Option<Box<Event>>,
-    standing: Option<Standing>,
-}
 
 pub struct RemoteFeed {
     seat: &'static Seat,
@@ -51,9 +40,8 @@ pub struct RemoteFeed {
     pub(super) source: Source,
     stream: Inbox,
     pub(super) reader: RemoteReader,
-    /// Where the standby's slot starts, while the changes before it are read from the primary.
+    /// As in [`Tap`].
     handover: Option<Lsn>,
-    /// A connection to the standby, if a slot on the primary guards its catalog.
     guarded: Option<Server>,
     /// A position of the primary, and its next transaction id there. The guard can move to the one
     /// when the standby's slot has passed the other.
@@ -62,7 +50,7 @@ pub struct RemoteFeed {
     confirmed: Lsn,
     /// The end of the source's log, and when it was seen.
     head: Option<(Lsn, Timestamp)>,
-    markers: Vec<Marker>,
+    audit: Audit,
     /// The transaction that is waiting for a lock here, and since when.
     held: Option<(Lsn, Instant)>,
     wants_bookmark: bool,
@@ -71,6 +59,7 @@ pub struct RemoteFeed {
     last_heard: Instant,
     last_status: Instant,
     last_survey: Option<Instant>,
+    last_look: Instant,
 }
 
 impl RemoteFeed {
@@ -78,82 +67,58 @@ impl RemoteFeed {
         seat: &'static Seat,
         set: &ChangeSet,
         mut source: Source,
+        Tap { mut stream, handover, guarded }: Tap,
         bookmark: Lsn,
         mut needs_text: bool,
     ) -> Result<Self> {
-        xact::run(|| {
-            let name = set.remote_slot.as_deref().unwrap_or_default();
-            let standby = Link::to_standby(&source.definition);
-            let mut stream =
-                standby.as_ref().unwrap_or(&Link::to_primary(&source.definition)?).connect()?;
-            let confirmed = |server: &mut Server| {
-                slots::find(server, name)?
-                    .map(|slot| Lsn(slot.confirmed))
-                    .ok_or_else(|| capture::gap(name, "no longer exists"))
-            };
-            let (start, mut handover, mut guarded) = (confirmed(&mut stream)?, None, None);
-            match standby {
-                Some(_) if start > bookmark => {
-                    (stream, handover) =
-                        (Link::to_primary(&source.definition)?.connect()?, Some(start));
-                }
-                Some(standby) if setup::needs_guard(&mut stream, source.definition.kind)? => {
-                    guarded = Some(standby.connect()?)
-                }
-                Some(_) => source.ask(|server| slots::remove(server, name))?,
-                None => {}
-            }
-            if confirmed(&mut stream)? > bookmark {
-                return Err(capture::gap(name, "was advanced or replaced by someone else"));
-            }
+        let name = set.remote_slot.as_deref().unwrap_or_default();
+        let tables = remote::tables(set.id)?;
+        needs_text |= !tables
+            .iter()
+            .flat_map(|table| &table.layout.columns)
+            .all(|column| column.is_portable());
+        let recent_xid = stream.value("pg_snapshot_xmax(pg_current_snapshot())::text::int8")?;
+        let token: Option<String> = source.ask(|server| match server.has_extension()? {
+            true => server.value("cdc_internal.message_token()"),
+            false => Ok(None),
+        })?;
+        let mut reader = RemoteReader::new(bookmark, recent_xid, !needs_text);
+        reader.configure(
+            tables.into_iter().map(|table| (table.oid, table.layout)).collect(),
+            token.as_deref(),
+        );
 
-            let tables = remote::tables(set.id)?;
-            needs_text |= !tables
-                .iter()
-                .flat_map(|table| &table.layout.columns)
-                .all(|column| column.is_portable());
-            let recent_xid = stream.value("pg_snapshot_xmax(pg_current_snapshot())::text::int8")?;
-            let token: Option<String> = source.ask(|server| match server.has_extension()? {
-                true => server.value("cdc_internal.message_token()"),
-                false => Ok(None),
-            })?;
-            let mut reader = RemoteReader::new(bookmark, recent_xid, !needs_text);
-            reader.configure(
-                tables.into_iter().map(|table| (table.oid, table.layout)).collect(),
-                token.as_deref(),
-            );
-
-            let publication =
-                quote_literal(&quote_identifier(set.publication.as_deref().unwrap_or_default()));
-            slots::await_release(&mut stream, name)?;
-            stream.run(&format!(
+        let publication =
+            quote_literal(&quote_identifier(set.publication.as_deref().unwrap_or_default()));
+        slots::await_release(&mut stream, name)?;
+        stream.run(&format!(
                 "START_REPLICATION SLOT {} LOGICAL {bookmark} (proto_version '2', streaming 'on', binary '{}', messages '{}', publication_names {publication})",
                 quote_identifier(name),
                 !needs_text,
                 token.is_some(),
             ))?;
-            let now = Instant::now();
-            Ok(Self {
-                seat,
-                set: set.clone(),
-                source,
-                stream: Inbox::new(stream),
-                reader,
-                handover,
-                guarded,
-                next_guard: None,
-                load: None,
-                confirmed: Lsn::default(),
-                head: None,
-                markers: Vec::new(),
-                held: None,
-                wants_bookmark: false,
-                needs_text,
-                needs_restart: false,
-                last_heard: now,
-                last_status: now,
-                last_survey: None,
-            })
+        let now = Instant::now();
+        Ok(Self {
+            seat,
+            set: set.clone(),
+            source,
+            stream: Inbox::new(stream),
+            reader,
+            handover,
+            guarded,
+            next_guard: None,
+            load: None,
+            confirmed: Lsn::default(),
+            head: None,
+            audit: Audit::default(),
+            held: None,
+            wants_bookmark: false,
+            needs_text,
+            needs_restart: false,
+            last_heard: now,
+            last_status: now,
+            last_survey: None,
+            last_look: now,
         })
     }
 
@@ -228,20 +193,12 @@ impl RemoteFeed {
         Ok(false)
     }
 
-    /// Looks at what the stream does not tell. The stream can go on while the primary is away.
-    fn survey(&mut self) -> Result<()> {
-        let slot = self.set.remote_slot.as_deref().unwrap_or_default();
-        let time = Timestamp::now();
-        let (head, next_xid, held): (u64, u64, Option<u64>) = self.source.ask(|server| {
-            server.value(&format!(
-                "json_build_array(
-                     pg_current_wal_flush_lsn() - '0/0', pg_snapshot_xmax(pg_current_snapshot())::text::int8,
-                     (SELECT pg_current_wal_flush_lsn() - restart_lsn FROM pg_replication_slots WHERE slot_name = {}))",
-                quote_literal(slot),
-            ))
-        })?;
+    /// Looks at what the stream does not tell. Returns what the set has to stop for.
+    fn survey(&mut self) -> Result<Option<Error>> {
+        let (slot, time) = (self.set.remote_slot.as_deref().unwrap_or_default(), Timestamp::now());
+        let Survey { head, next_xid, held } =
+            self.source.ask(|server| watch::survey(self.seat, &self.set, server))?;
         self.head = Some((Lsn(head), time));
-        self.seat.set_head(Lsn(head), self.seat.answered());
         self.wants_bookmark |= held.is_some_and(|held| held > 2 * STRIDE);
         if let Some(standby) = &mut self.guarded {
             let horizon = slots::find(standby, slot)?.and_then(|slot| slot.horizon);
@@ -253,64 +210,26 @@ impl RemoteFeed {
             }
             self.next_guard.get_or_insert((Lsn(head), next_xid as u32));
         }
-        Ok(())
+        self.source.ask(|server| self.audit.run(&self.set, server))
     }
 
-    /// Returns what the set has to stop for.
-    fn audit(&mut self) -> Result<Option<Error>> {
-        let live = tables::in_set(self.set.id)?;
-        for known in remote::tables(self.set.id)? {
-            if self.markers.iter().any(|marker| marker.table == known.oid)
-                || !live.iter().any(|table| table.remote_source == Some(known.oid))
-            {
-                continue;
+    /// Asks the primary what is due. The stream can go on while that is away.
+    fn look(&mut self, is_asked: bool) -> Result<()> {
+        let is_survey_due =
+            is_asked || self.last_survey.is_none_or(|last| last.elapsed() >= SURVEY_INTERVAL);
+        if is_survey_due {
+            self.last_survey = Some(Instant::now());
+            match xact::run(|| Ok(self.survey()))? {
+                // A set that is parking meets the obstacle when it runs again.
+                Ok(obstacle) => obstacle.filter(|_| self.set.is_running()).map_or(Ok(()), Err)?,
+                Err(error) => error.warn(),
             }
-            match self.source.ask(|server| audit::examine(&self.set, &known, server))? {
-                Some(Finding::Obstacle(error)) => return Ok(Some(error)),
-                Some(Finding::Marker(event, standing)) => {
-                    let before = self.source.ask(Server::new_position)?;
-                    self.markers.push(Marker {
-                        table: known.oid,
-                        before,
-                        event: Some(event),
-                        standing,
-                    });
-                }
-                None => {}
+        } else if self.source.primary.is_some() && self.last_look.elapsed() >= watch::INTERVAL {
+            self.last_look = Instant::now();
+            let protect = || Ok(self.source.ask(|server| audit::protect_writes(&self.set, server)));
+            if !matches!(xact::run(protect)?, Ok(false)) {
+                self.last_survey = None;
             }
-        }
-        Ok(None)
-    }
-
-    /// Queues the markers that the stream has got to. Each comes after all that it stands for.
-    fn queue_markers(&mut self) -> Result<()> {
-        let position = self.reader.position;
-        if !self.reader.is_between_transactions() || self.load.is_some() {
-            return Ok(());
-        }
-        let due = self.markers.iter_mut().filter(|marker| marker.before <= position);
-        let events: Vec<_> =
-            due.filter_map(|marker| marker.event.take()).map(|event| *event).collect();
-        if events.is_empty() { Ok(()) } else { self.reader.insert_events(events) }
-    }
-
-    /// Saves what the delivered markers stood for. A crash before this only repeats them.
-    fn retire_markers(&mut self) -> Result<()> {
-        let is_written = self.reader.queue.waiting().is_empty();
-        for marker in self.markers.extract_if(.., |marker| is_written && marker.event.is_none()) {
-            let Some(Standing { membership, is_displaced, .. }) = marker.standing else { continue };
-            xact::run(|| {
-                remote::find_table(self.set.id, marker.table)?.map_or(Ok(()), |known| {
-                    remote::save_table(
-                        self.set.id,
-                        &remote::RemoteTable {
-                            membership: Some(membership),
-                            is_displaced,
-                            ..known
-                        },
-                    )
-                })
-            })?;
         }
         Ok(())
     }
@@ -345,17 +264,12 @@ impl Feed for RemoteFeed {
             return Ok(Reading::Restart);
         }
         self.check_not_held()?;
-        self.retire_markers()?;
+        if self.reader.queue.waiting().is_empty() {
+            self.audit.retire(self.set.id)?;
+        }
         let questions = self.seat.questions();
         let is_asked = questions != self.seat.answered();
-        let is_survey_due = self.last_survey.is_none_or(|last| last.elapsed() >= SURVEY_INTERVAL);
-        if is_asked || is_survey_due {
-            self.last_survey = Some(Instant::now());
-            match xact::run(|| Ok(self.survey().and_then(|()| self.audit())))? {
-                Ok(obstacle) => obstacle.map_or(Ok(()), Err)?,
-                Err(error) => error.warn(),
-            }
-        }
+        self.look(is_asked)?;
         if is_asked {
             let time = Timestamp::now();
             let head = self.source.head()?;
@@ -367,7 +281,9 @@ impl Feed for RemoteFeed {
         let publisher = self.source.definition.publisher.unwrap_or(Oid::INVALID);
         let is_through =
             xact::run(|| xact::with_snapshot(|| role::run_as(publisher, || self.receive())))?;
-        self.queue_markers()?;
+        if self.reader.is_between_transactions() && self.load.is_none() {
+            self.reader.insert_events(self.audit.take_due(self.reader.position))?;
+        }
         self.wants_bookmark |= self.handover.is_some_and(|start| start <= self.reader.position);
         if self.last_heard.elapsed() >= LONGEST_SILENCE {
             return Err(Error::new(
@@ -379,10 +295,6 @@ impl Feed for RemoteFeed {
             self.send_status(true)?;
         }
         Ok(if is_through { Reading::Through(self.reader.position) } else { Reading::Partial })
-    }
-
-    fn queue(&mut self) -> &mut Queue {
-        &mut self.reader.queue
     }
 
     fn queue_and_upkeep(&mut self) -> (&mut Queue, impl FnMut() -> Result<()>) {

@@ -86,7 +86,7 @@ fn begin(delivery: &mut Delivery<RemoteFeed>) -> Result<PendingLoad> {
         delivery.set.publication.as_deref().unwrap_or_default(),
         process::pid()
     );
-    let position = slots::create(&mut server, &name, "TEMPORARY", "use")?;
+    let position = slots::create(&mut server, &name, slots::Kind::ForLoad)?;
     let (pending, mut tables) = (loads::pending(delivery.set.id)?, Vec::new());
     for target in delivery
         .targets

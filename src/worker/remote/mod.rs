@@ -6,16 +6,19 @@ mod feed;
 mod inbox;
 mod loading;
 pub mod setup;
+mod tap;
+mod watch;
 
-use super::capture;
+use self::feed::RemoteFeed;
+use self::tap::Tap;
 use super::delivery::{Delivery, Outcome};
+use super::duty::{self, Assignment, Duty};
+use super::gap::Gap;
 use super::shared::Seat;
 use crate::catalog::remote::{self, ChangeSource};
-use crate::catalog::sets::{self, ChangeSet};
-use crate::pg::spi::Sees;
 use crate::pg::{Lsn, Oid, Result, xact};
 use crate::reader::remote::Catalog;
-use crate::remote::{Link, Server};
+use crate::remote::{Link, Server, slots};
 
 /// A set's source, with a connection to its primary for everything but the stream.
 pub struct Source {
@@ -33,6 +36,13 @@ impl Source {
         let answer = work(&mut server)?;
         self.primary = Some(server);
         Ok(answer)
+    }
+
+    fn remove_slots(&mut self, name: &str) -> Result<()> {
+        if let Some(standby) = Link::to_standby(&self.definition) {
+            slots::remove(&mut standby.connect()?, name)?;
+        }
+        self.ask(|server| slots::remove(server, name))
     }
 
     fn head(&mut self) -> Result<Lsn> {
@@ -61,20 +71,40 @@ impl Catalog for Source {
 }
 
 /// Returns when there is nothing more for this worker to do.
-pub fn capture(seat: &'static Seat, set: &ChangeSet) -> Result<()> {
-    let mut source = Source { definition: xact::run(|| remote::source_of(set))?, primary: None };
+pub fn capture(seat: &'static Seat, first: Assignment) -> Result<Result<(), Gap>> {
+    let mut source =
+        Source { definition: xact::run(|| remote::source_of(&first.set))?, primary: None };
     let mut needs_text = false;
     loop {
+        seat.set_fresh();
         setup::bring_in_line(seat, &mut source)?;
-        let Some(set) = xact::run(|| capture::own_set(seat))?.filter(ChangeSet::is_running) else {
-            return Ok(());
+        let current = xact::run(|| duty::of_seat(seat))?;
+        let Some(mut assignment) = current.filter(|current| current.duty == first.duty) else {
+            return Ok(Ok(()));
         };
-        let progress = xact::run(|| sets::progress(set.id, Sees::Latest))?;
-        let feed = feed::RemoteFeed::start(seat, &set, source, progress.bookmark, needs_text)?;
-        let mut delivery = Delivery::new(seat, set, progress, feed);
-        if !matches!(delivery.run()?, Outcome::Restart) {
-            return Ok(());
+        let Assignment { set, progress, duty } = &mut assignment;
+        let name = set.remote_slot.clone().unwrap_or_default();
+        let outcome = match duty {
+            Duty::Attend => watch::run(seat, &mut source, &assignment)?,
+            _ => match xact::run(|| Tap::open(set, &mut source, progress))? {
+                Err(gap) => Err(gap),
+                Ok(tap) => {
+                    let feed = xact::run(|| {
+                        RemoteFeed::start(seat, set, source, tap, progress.bookmark, needs_text)
+                    })?;
+                    let mut delivery = Delivery::new(seat, assignment, feed);
+                    let outcome = delivery.run()?;
+                    (source, needs_text) = delivery.feed.end();
+                    Ok(outcome)
+                }
+            },
+        };
+        match outcome {
+            Ok(Outcome::Restart) => {}
+            Ok(Outcome::Overflow) => {
+                return xact::run(|| source.remove_slots(&name)).map(|()| Outcome::Overflow.gap());
+            }
+            ended => return Ok(ended.map(drop)),
         }
-        (source, needs_text) = delivery.feed.end();
     }
 }

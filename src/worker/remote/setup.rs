@@ -12,6 +12,7 @@ use crate::remote::publication::{self, Steps};
 use crate::remote::{Link, Server, slots, table};
 use crate::store::Target;
 use crate::worker::capture;
+use crate::worker::gap::{self, Gap};
 use crate::worker::shared::{self, Seat};
 
 /// A table of the publication, and the change tables that it feeds.
@@ -44,18 +45,19 @@ impl Published {
     }
 }
 
-/// Whether the source has yet to be changed for the set, as far as the catalog tells.
+/// Whether the source has yet to be changed for the set's tables, as far as the catalog tells.
 pub fn is_due(set: &ChangeSet) -> Result<bool> {
-    Ok(sets::progress(set.id, Sees::Latest)?.slot_id != set.slot_id
-        || Published::all_of(set.id)?.iter().any(Published::is_due))
+    Ok(Published::all_of(set.id)?.iter().any(Published::is_due))
 }
 
 pub(super) fn bring_in_line(seat: &Seat, source: &mut Source) -> Result<()> {
     let ticket = shared::current_ticket();
     let Some(set) = xact::run(|| capture::own_set(seat))? else { return Ok(()) };
     let publication = set.publication.clone().unwrap_or_default();
-    let mut progress = xact::run(|| sets::progress(set.id, Sees::Latest))?;
-    let is_new = progress.slot_id != set.slot_id;
+    let is_new = xact::run(|| sets::progress(set.id, Sees::Latest))?.slot_id != set.slot_id;
+    if set.is_closing_gap() {
+        xact::run(|| forget_source(&set, source))?;
+    }
     if is_new {
         // An earlier slot of the set had a publication of the same name.
         cleanup::remove(|leftover| leftover.publication == publication, false)?;
@@ -90,16 +92,20 @@ pub(super) fn bring_in_line(seat: &Seat, source: &mut Source) -> Result<()> {
     }
 
     if is_new {
-        progress.bookmark = xact::run(|| create_slots(&set, source))?;
-        progress.slot_id = set.slot_id;
-        xact::run(|| sets::save_progress(set.id, &progress))?;
-    }
-    if !set.is_running() {
-        xact::run(|| sets::clear_problem(set.id))?;
+        gap::take_up_slot(seat, xact::run(|| create_slots(&set, source))?)?;
     }
     wal::flush(wal::last_commit());
     shared::settle(set.id, ticket);
     Ok(())
+}
+
+/// After a gap the slot is of no use, and the publication may be gone or be another.
+fn forget_source(set: &ChangeSet, source: &mut Source) -> Result<()> {
+    source.remove_slots(set.remote_slot.as_deref().unwrap_or_default())?;
+    tables::restart(set.id, NOT_STARTED)?;
+    remote::tables(set.id)?.into_iter().try_for_each(|known| {
+        remote::save_table(set.id, &RemoteTable { membership: None, ..known })
+    })
 }
 
 fn publish(
@@ -153,7 +159,7 @@ fn create_slots(set: &ChangeSet, source: &mut Source) -> Result<Lsn> {
         (set.remote_slot.as_deref().unwrap_or_default(), source.definition.clone());
     let mut on_primary = || {
         source.ask(|server| match slots::find(server, name)? {
-            None if set.first_scn.is_some() => Err(capture::gap(name, "no longer exists")),
+            None if set.first_scn.is_some() => Err(Gap::missing_slot(name).error(set)),
             _ => slots::ensure(server, name),
         })
     };

@@ -1,15 +1,14 @@
 //! What capture needs of a source table and of each of its partitions: a whole old row in the WAL,
 //! or triggers. This puts it there, defends it, and takes it away again.
 
-use super::triggers;
+use super::layout::Control;
+use super::{run_ddl, triggers};
 use crate::catalog::sources::{self, Footing};
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::{self, Relation};
 use crate::pg::text::quote_identifier;
 use crate::pg::{Error, Oid, Result, SqlState, error, role, xact};
 use crate::settings;
-use crate::store::layout::Control;
-use crate::store::run_ddl;
 
 const FULL: &str = "f";
 

@@ -1,0 +1,52 @@
+//! The transactions of paused sets that have been moved out of the WAL.
+
+use super::{execute, query, query_one};
+use crate::change::Commit;
+use crate::pg::spi::record;
+use crate::pg::{Lsn, Result, Timestamp, wal};
+
+record! {
+    /// A piece of one transaction's record.
+    pub struct Part {
+        pub position: Lsn,
+        pub part: i32,
+        pub commit_time: Timestamp,
+        pub xid: Option<i64>,
+        pub record: Vec<u8>,
+    }
+}
+
+pub fn add(set: i32, commit: &Commit, part: i32, record: &[u8]) -> Result<()> {
+    wal::as_capture(|| {
+        execute(
+            "INSERT INTO cdc_internal.parked (set_id, position, part, commit_time, xid, record) VALUES ($1, $2, $3, $4, $5, $6)",
+            &[
+                &set,
+                &commit.position,
+                &part,
+                &commit.time,
+                &commit.xid.map(|xid| xid as i64),
+                &record,
+            ],
+        )
+    })
+}
+
+/// The next few parts after a transaction's position and a part's number.
+pub fn after(set: i32, (position, part): (Lsn, i32)) -> Result<Vec<Part>> {
+    query(
+        "SELECT * FROM cdc_internal.parked WHERE set_id = $1 AND (position, part) > ($2, $3) ORDER BY position, part LIMIT 64",
+        &[&set, &position, &part],
+    )
+}
+
+/// Returns the length of the records.
+pub fn remove_before(set: i32, position: Lsn) -> Result<i64> {
+    wal::as_capture(|| {
+        query_one(
+            "WITH gone AS (DELETE FROM cdc_internal.parked WHERE set_id = $1 AND position < $2 RETURNING length(record))
+             SELECT coalesce(sum(length), 0) FROM gone",
+            &[&set, &position],
+        )
+    })
+}
