@@ -16,6 +16,7 @@ pub mod cookbook;
 mod installation;
 pub mod pgbench;
 mod process;
+mod repeat;
 mod session;
 mod wait;
 
@@ -23,5 +24,6 @@ pub use cluster::{Cluster, ClusterBuilder, DATABASE, SUPERUSER};
 pub use installation::server_major;
 pub use postgres::error::SqlState;
 pub use process::{Background, private_memory_kb};
+pub use repeat::repeat_through_crashes;
 pub use session::{Report, Session, literal};
 pub use wait::{DEADLINE, wait_for, wait_until};

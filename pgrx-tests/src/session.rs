@@ -145,6 +145,15 @@ impl Session {
         pid.parse().expect("a process id")
     }
 
+    /// Asserts that two queries give the same rows, in any order.
+    #[track_caller]
+    pub fn assert_same_rows(&mut self, source: &str, replayed: &str) {
+        for (fault, left, right) in [("lost", source, replayed), ("extra", replayed, source)] {
+            let rows = self.rows(&format!("({left}) EXCEPT ALL ({right}) LIMIT 10"));
+            assert!(rows.is_empty(), "{fault} rows {rows:?} against {source}");
+        }
+    }
+
     /// Repeats a query until its only row is `expected`.
     #[track_caller]
     pub fn wait_for_value(&mut self, sql: &str, expected: &str) {

@@ -1,21 +1,14 @@
 //! Exactly once and in commit order, through hard crashes under pgbench.
 
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use pg_cdc_tests::pgbench::TABLES;
-use pg_cdc_tests::{Background, Cluster, DATABASE, SUPERUSER, Session, SqlState, wait_until};
+use pg_cdc_tests::pgbench::{BALANCES, TABLES, check_window};
+use pg_cdc_tests::{Background, Cluster, Session, repeat_through_crashes, wait_until};
 
 const CRASHES: u32 = 20;
 const LOAD_INTERVAL: Duration = Duration::from_millis(20);
-
-/// The updated tables, each with its key and its balance, which starts at zero.
-const BALANCES: [(&str, &str, &str); 3] = [
-    ("pgbench_accounts", "aid", "abalance"),
-    ("pgbench_tellers", "tid", "tbalance"),
-    ("pgbench_branches", "bid", "bbalance"),
-];
 
 #[test]
 fn nothing_is_lost_or_repeated() {
@@ -34,7 +27,12 @@ fn nothing_is_lost_or_repeated() {
     thread::scope(|scope| {
         // Dropping the sender, as a panic also does, stops the loader.
         let (_running, stop) = mpsc::channel();
-        let loader = scope.spawn(|| keep_loading(&cluster, stop));
+        let loader = scope.spawn(|| {
+            repeat_through_crashes(&cluster, stop, LOAD_INTERVAL, |db| {
+                load_window(db)?;
+                db.try_run("SELECT cdc_publish.purge_change_set('bank')")
+            })
+        });
         for round in 0..CRASHES {
             let mut db = cluster.connect();
             let mut pgbench = cluster.command("pgbench");
@@ -56,35 +54,9 @@ fn nothing_is_lost_or_repeated() {
     assert_replay(&mut db);
 }
 
-fn keep_loading(cluster: &Cluster, stop: Receiver<()>) {
-    let running = || stop.recv_timeout(LOAD_INTERVAL) == Err(RecvTimeoutError::Timeout);
-    let connect_and_load = || -> Result<(), postgres::Error> {
-        let mut db = cluster.try_connect_to(DATABASE, SUPERUSER)?;
-        while running() {
-            load_window(&mut db)?;
-            db.try_run("SELECT cdc_publish.purge_change_set('bank')")?;
-        }
-        Ok(())
-    };
-    while running() {
-        if let Err(error) = connect_and_load() {
-            let server_is_down = matches!(error.code(), None | Some(&SqlState::CANNOT_CONNECT_NOW));
-            assert!(server_is_down, "{error:?}");
-        }
-    }
-}
-
 fn load_window(db: &mut Session) -> Result<(), postgres::Error> {
     db.try_run("BEGIN; SELECT cdc_subscribe.extend_window('sub')")?;
-    let history = db.try_rows("SELECT count(*), sum(delta) FROM sub_pgbench_history")?;
-    for (table, _, balance) in BALANCES {
-        let moved = db.try_rows(&format!(
-            "SELECT count(*) FILTER (WHERE operation$ = 'UN'),
-                    sum(CASE operation$ WHEN 'UN' THEN {balance} ELSE -{balance} END)
-             FROM sub_{table}"
-        ))?;
-        assert_eq!(moved, history, "{table} and the history differ in a window");
-    }
+    check_window(db, "sub")?;
     for table in TABLES {
         db.try_run(&format!("INSERT INTO loaded_{table} TABLE sub_{table}"))?;
     }
@@ -92,8 +64,7 @@ fn load_window(db: &mut Session) -> Result<(), postgres::Error> {
 }
 
 fn assert_replay(db: &mut Session) {
-    assert_same_rows(
-        db,
+    db.assert_same_rows(
         "SELECT tid, bid, aid, delta, mtime FROM pgbench_history",
         "SELECT tid, bid, aid, delta, mtime FROM loaded_pgbench_history",
     );
@@ -111,8 +82,7 @@ fn assert_replay(db: &mut Session) {
              WHERE operation$ = 'UO' AND balance <> previous"
         ));
         assert_eq!(out_of_order, 0, "{table}");
-        assert_same_rows(
-            db,
+        db.assert_same_rows(
             &format!("SELECT {key}, {balance} FROM {table} WHERE {balance} <> 0"),
             &format!(
                 "SELECT * FROM (
@@ -121,12 +91,5 @@ fn assert_replay(db: &mut Session) {
                  WHERE {balance} <> 0"
             ),
         );
-    }
-}
-
-fn assert_same_rows(db: &mut Session, source: &str, replayed: &str) {
-    for (fault, left, right) in [("lost", source, replayed), ("extra", replayed, source)] {
-        let rows = db.rows(&format!("({left}) EXCEPT ALL ({right}) LIMIT 10"));
-        assert!(rows.is_empty(), "{fault} rows {rows:?} against {source}");
     }
 }
