@@ -13,6 +13,9 @@ PG_CONFIG ?= pg_config
 PROFILE ?= release
 TARGET_DIR ?= target
 
+# The git revision of the last release, which `make test` upgrades from. Empty until there is one.
+PREVIOUS_RELEASE =
+
 # Expanded only in recipes, since `deps` may have to install pg_config first.
 pg_config = $(abspath $(or $(shell command -v $(PG_CONFIG)),\
 	$(error $(PG_CONFIG) not found: run `make deps`, or set PG_CONFIG)))
@@ -20,6 +23,10 @@ major = $(shell $(pg_config) --version | sed -E 's/^[^0-9]*([0-9]+).*/\1/')
 build_dir = $(TARGET_DIR)/pg$(major)
 library = $(build_dir)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))/libpg_cdc.so
 stage_dir = $(abspath $(TARGET_DIR)/stage/pg$(major))
+previous_commit = $(or $(shell git rev-parse --quiet --verify '$(PREVIOUS_RELEASE)^{commit}'),\
+	$(error PREVIOUS_RELEASE $(PREVIOUS_RELEASE) is not in this repository: run `git fetch --tags`))
+previous_dir = $(abspath $(TARGET_DIR)/previous/$(previous_commit))
+previous_stage_dir = $(if $(PREVIOUS_RELEASE),$(previous_dir)/target/stage/pg$(major))
 
 # Each takes a cargo command: the first for the extension, the second for its client programs.
 extension = scripts/as-developer env PGRX_PG_CONFIG_PATH=$(pg_config) \
@@ -29,7 +36,7 @@ extension = scripts/as-developer env PGRX_PG_CONFIG_PATH=$(pg_config) \
 client = PG_CONFIG=$(pg_config) PG_CDC_STAGE=$(stage_dir) \
 	cargo $(1) --locked --manifest-path pgrx-tests/Cargo.toml
 
-.PHONY: build install stage deps demo test test-long bench lint clippy
+.PHONY: build install stage stage-previous deps demo test test-long bench lint clippy
 .NOTPARALLEL:
 
 build:
@@ -41,13 +48,20 @@ install: build
 stage: build
 	scripts/install-files $(pg_config) $(library) $(stage_dir)
 
+# By its own Makefile, and in a target directory of its own: the two libraries have one name.
+stage-previous:
+	mkdir -p $(previous_dir)
+	git archive $(previous_commit) | tar -x -C $(previous_dir)
+	$(MAKE) -C $(previous_dir) stage PG_CONFIG=$(pg_config) PROFILE=$(PROFILE) TARGET_DIR=target
+
 deps:
 	@scripts/install-deps $(PG_CONFIG)
 
 demo: deps stage
 	@$(call client,run) --quiet --bin demo
 
-test: deps stage
+test: deps stage $(if $(PREVIOUS_RELEASE),stage-previous)
+	PG_CDC_PREVIOUS_STAGE=$(previous_stage_dir) \
 	$(call client,test) --test suite -- $(TEST) $(if $(OTHER_PG_CONFIG),--include-ignored)
 
 test-long: deps stage

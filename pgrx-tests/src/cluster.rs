@@ -14,7 +14,7 @@ use nix::sys::signal::Signal;
 
 use crate::installation::{INSTALLATION, Installation, OTHER_VERSION};
 use crate::process::{self, run};
-use crate::{Session, literal, wait_for, wait_until};
+use crate::{Release, Session, literal, wait_for, wait_until};
 
 pub const SUPERUSER: &str = "postgres";
 /// The database that sessions and client programs use unless told otherwise.
@@ -42,6 +42,12 @@ pub struct ClusterBuilder {
 impl ClusterBuilder {
     pub fn setting(mut self, name: &str, value: &str) -> Self {
         self.settings.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    /// Gives the cluster a copy of the server to itself, with `release` installed.
+    pub fn release(mut self, release: &Release) -> Self {
+        self.installation = Installation::private(&release.stage);
         self
     }
 
@@ -223,6 +229,13 @@ impl Cluster {
 
     pub fn restart(&self) {
         self.stop();
+        self.start();
+    }
+
+    /// Restarts with `release` installed over that of [`ClusterBuilder::release`].
+    pub fn restart_with(&self, release: &Release) {
+        self.stop();
+        self.installation.lay_over(&release.stage);
         self.start();
     }
 

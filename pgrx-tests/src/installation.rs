@@ -5,6 +5,7 @@
 //! process, in a temporary directory that also holds the clusters.
 
 use std::env;
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -49,12 +50,15 @@ pub fn server_major() -> u32 {
         .expect("a version number from pg_config")
 }
 
-fn pg_config(option: &str) -> String {
-    let program = env::var_os("PG_CONFIG").unwrap_or_else(|| "pg_config".into());
-    run(Command::new(program).arg(option))
+pub(crate) fn pg_config_program() -> OsString {
+    env::var_os("PG_CONFIG").unwrap_or_else(|| "pg_config".into())
 }
 
-fn stage() -> PathBuf {
+pub(crate) fn pg_config(option: &str) -> String {
+    run(Command::new(pg_config_program()).arg(option))
+}
+
+pub(crate) fn stage() -> PathBuf {
     let default = || {
         let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
         checkout.join(format!("target/stage/pg{}", server_major()))
@@ -100,6 +104,19 @@ fn prefix_paths(program: &Path, directories: &[String], prefix: &Path) {
 }
 
 impl Installation {
+    /// One more copy, for a test that changes what is installed. It lasts as long as the process.
+    pub fn private(stage: &Path) -> &'static Self {
+        Box::leak(Box::new(Self::create(pg_config, Some(stage.to_owned()))))
+    }
+
+    /// Does what `make install` does to a server that already has the extension.
+    pub fn lay_over(&self, stage: &Path) {
+        assert_ne!(self.root, INSTALLATION.root, "other tests share this installation");
+        let server = self.root.join("server");
+        copy_tree(stage, &server);
+        self.hand_over(&server);
+    }
+
     fn create(pg_config: impl Fn(&str) -> String, stage: Option<PathBuf>) -> Self {
         let root = mkdtemp(&env::temp_dir().join("pg_cdc.XXXXXX")).expect("create a directory");
         let server = root.join("server");

@@ -8,6 +8,7 @@
 //!
 //! - `PG_CONFIG`: the server's `pg_config`; by default, the one on `PATH`.
 //! - `PG_CDC_STAGE`: where `make stage` put the extension; by default `target/stage/pg<major>`.
+//! - `PG_CDC_PREVIOUS_STAGE`: the same for the previous release, if there is one.
 //! - `OTHER_PG_CONFIG`: another major version, for the tests that are otherwise ignored.
 
 mod cdc;
@@ -16,6 +17,7 @@ pub mod cookbook;
 mod installation;
 pub mod pgbench;
 mod process;
+mod release;
 mod repeat;
 mod session;
 mod wait;
@@ -24,6 +26,7 @@ pub use cluster::{Cluster, ClusterBuilder, DATABASE, SUPERUSER};
 pub use installation::server_major;
 pub use postgres::error::SqlState;
 pub use process::{Background, private_memory_kb};
+pub use release::Release;
 pub use repeat::repeat_through_crashes;
 pub use session::{Report, Session, literal};
 pub use wait::{DEADLINE, wait_for, wait_until};

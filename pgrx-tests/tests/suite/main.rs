@@ -11,4 +11,5 @@ mod resources;
 mod scene;
 mod settings;
 mod start;
+mod upgrade;
 mod windows;
