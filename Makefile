@@ -3,6 +3,7 @@
 # make test        run the tests, or those whose name contains TEST
 # make test-long   run the property tests for much longer
 # make bench       run the benchmark; BENCH holds its arguments, such as "drain --percent 10"
+# make soak        run for 20 minutes under load and kills; SOAK holds its arguments, such as "--minutes 5"
 # make lint        check formatting, and run clippy
 # make stage       install under target/stage, where the throw-away clusters look
 #
@@ -36,7 +37,7 @@ extension = scripts/as-developer env PGRX_PG_CONFIG_PATH=$(pg_config) \
 client = PG_CONFIG=$(pg_config) PG_CDC_STAGE=$(stage_dir) \
 	cargo $(1) --locked --manifest-path pgrx-tests/Cargo.toml
 
-.PHONY: build install stage stage-previous deps demo test test-long bench lint clippy
+.PHONY: build install stage stage-previous deps demo test test-long bench soak lint clippy
 .NOTPARALLEL:
 
 build:
@@ -69,6 +70,9 @@ test-long: deps stage
 
 bench: deps stage
 	@$(call client,run) --quiet --bin bench -- $(BENCH)
+
+soak: deps stage
+	@$(call client,run) --quiet --bin soak -- $(SOAK)
 
 lint: clippy
 	$(call client,clippy) --all-targets -- -D warnings
