@@ -40,6 +40,8 @@ CREATE TABLE cdc_internal.change_set (
     stop_position pg_lsn,
     stop_time timestamptz,
     retention interval DEFAULT '24 hours', -- NULL is for ever
+    max_age interval,
+    max_size bigint,
     cscn_offset bigint NOT NULL DEFAULT 0,
     slot_id bigint,
     created timestamptz NOT NULL DEFAULT now(),
@@ -169,6 +171,7 @@ CREATE TABLE cdc_internal.former_name (
     schema text COLLATE "C",
     name text COLLATE "C",
     is_taken boolean NOT NULL DEFAULT false,
+    given_up timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (source, schema, name)
 );
 

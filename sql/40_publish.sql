@@ -57,7 +57,9 @@ CREATE FUNCTION cdc_publish.create_change_set(
     begin_date timestamptz DEFAULT NULL,
     end_date timestamptz DEFAULT NULL,
     start_cscn numeric DEFAULT NULL,
-    retention text DEFAULT NULL
+    retention text DEFAULT NULL,
+    max_age text DEFAULT NULL,
+    max_size text DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_create_change_set';
 COMMENT ON FUNCTION cdc_publish.create_change_set IS
@@ -71,7 +73,9 @@ CREATE FUNCTION cdc_publish.alter_change_set(
     recover_after_error text DEFAULT NULL,
     remove_ddl text DEFAULT NULL,
     stop_on_ddl text DEFAULT NULL,
-    retention text DEFAULT NULL
+    retention text DEFAULT NULL,
+    max_age text DEFAULT NULL,
+    max_size text DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_change_set';
 COMMENT ON FUNCTION cdc_publish.alter_change_set IS

@@ -49,6 +49,11 @@ CREATE FUNCTION cdc_subscribe.accept_marker(subscription_name text) RETURNS void
 COMMENT ON FUNCTION cdc_subscribe.accept_marker IS
     'lets the window pass the next transaction that has a T or an X row';
 
+CREATE FUNCTION cdc_subscribe.reset_subscription(subscription_name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_reset_subscription';
+COMMENT ON FUNCTION cdc_subscribe.reset_subscription IS
+    'moves a subscription that has lost rows to the oldest position from which its tables are whole';
+
 CREATE FUNCTION cdc_subscribe.drop_subscription(subscription_name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_drop_subscription';
 COMMENT ON FUNCTION cdc_subscribe.drop_subscription IS

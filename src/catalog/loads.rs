@@ -43,6 +43,19 @@ pub fn complete(requests: &[Request], cscn: i64, rows: i64) -> Result<()> {
     )
 }
 
+/// Keeps the table's latest thousand plain refreshes that have been served, and as many that have
+/// not: one load serves all that wait.
+pub fn trim(table: i32) -> Result<()> {
+    execute(
+        "DELETE FROM cdc_internal.load WHERE id IN (
+             SELECT id FROM (
+                 SELECT id, row_number() OVER (PARTITION BY cscn IS NULL ORDER BY id DESC) AS age
+                 FROM cdc_internal.load WHERE table_id = $1 AND NOT is_initial AND supersedes_from IS NULL) plain
+             WHERE age > 1000)",
+        &[&table],
+    )
+}
+
 pub fn cancel(table: i32) -> Result<()> {
     execute("DELETE FROM cdc_internal.load WHERE table_id = $1 AND cscn IS NULL", &[&table])
 }

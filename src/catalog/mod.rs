@@ -4,6 +4,7 @@
 //! `search_path`, and the callers check privileges. Unless a function says otherwise it sees the
 //! latest committed state at any isolation level, as the server does with its own catalog.
 
+pub mod limits;
 pub mod loads;
 pub mod remote;
 pub mod segments;

@@ -80,15 +80,22 @@ pub fn renamed() -> Result<Vec<Oid>> {
     )
 }
 
-/// Saves the source's new name, and remembers the old one in case another table takes it.
+/// Saves the source's new name, and remembers the old one in case another table takes it. Of the
+/// names that none has taken, the latest hundred are kept.
 pub fn save_name(source: Oid, name: &QualifiedName) -> Result<()> {
     execute(
         "WITH former AS (
              INSERT INTO cdc_internal.former_name (source, schema, name)
-             SELECT source, source_schema, source_name FROM cdc_internal.change_table WHERE source = $1
-             ON CONFLICT DO NOTHING)
+             SELECT DISTINCT source, source_schema, source_name FROM cdc_internal.change_table WHERE source = $1
+             ON CONFLICT (source, schema, name) DO UPDATE SET given_up = excluded.given_up)
          UPDATE cdc_internal.change_table SET source_schema = $2, source_name = $3 WHERE source = $1",
         &[&source, &name.schema, &name.name],
+    )?;
+    execute(
+        "DELETE FROM cdc_internal.former_name WHERE source = $1 AND (schema, name) IN (
+             SELECT schema, name FROM cdc_internal.former_name WHERE source = $1 AND NOT is_taken
+             ORDER BY given_up DESC OFFSET 100)",
+        &[&source],
     )
 }
 

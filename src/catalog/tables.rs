@@ -57,6 +57,8 @@ record! {
         pub created_by: i64,
         /// No row after this `cscn$` has been purged.
         pub purged_through: i64,
+        /// The limit on its whole set, in bytes.
+        pub max_size: Option<i64>,
     }
 }
 
@@ -84,7 +86,8 @@ impl ChangeTable {
 macro_rules! tables_where {
     ($condition:literal) => {
         concat!(
-            "SELECT t.*, s.is_synchronous, s.cscn_offset, s.stop_on_ddl, coalesce(p.through, 0) AS purged_through
+            "SELECT t.*, s.is_synchronous, s.cscn_offset, s.stop_on_ddl, s.max_size,
+                    coalesce(p.through, 0) AS purged_through
              FROM cdc_internal.change_table t JOIN cdc_internal.change_set s ON s.id = t.set_id
              LEFT JOIN cdc_internal.purged p ON p.table_id = t.id
              WHERE ",

@@ -4,6 +4,7 @@ mod change_sources;
 mod columns;
 mod ddl;
 mod footing;
+mod limits;
 mod purges;
 mod refresh;
 mod remote_tables;

@@ -69,6 +69,7 @@ pub fn create(call: &Call) -> Result<()> {
         prerequisites::check_for(&set)?;
     }
     apply_retention(arguments, &set)?;
+    super::limits::apply(arguments, &set)?;
     sets::update(&ChangeSet { description, stop_on_ddl, ..set })
 }
 
@@ -179,6 +180,7 @@ pub fn alter(call: &Call) -> Result<()> {
         (set.stop_position, set.stop_time) = (None, None);
     }
     apply_retention(arguments, &set)?;
+    super::limits::apply(arguments, &set)?;
     sets::update(&set)
 }
 

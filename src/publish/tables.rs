@@ -206,6 +206,7 @@ pub fn create(call: &Call) -> Result<()> {
         start_position: if set.is_remote { catalog::remote::NOT_STARTED } else { wal::end() },
         created_by: xact::top_id() as i64,
         purged_through: 0,
+        max_size: None,
     };
     definition::create(&mut table, &name, &source_name, &columns, options.tablespace.as_deref())?;
     if initial_load {

@@ -3,6 +3,7 @@
 pub mod definition;
 pub mod follow;
 pub mod layout;
+pub mod limits;
 pub mod load;
 mod output;
 pub mod positions;

@@ -108,7 +108,7 @@ impl Output {
     }
 
     pub fn finish(mut self: Box<Self>) -> Result<Option<Growth>> {
-        let growth = Growth::of(self.target.table.id, self.inserter.finish()?);
+        let growth = Growth::of(&self.target.table, self.inserter.finish()?);
         if self.target.table.is_synchronous && self.refusal.is_none() && self.inserter.is_small() {
             IDLE.with(|idle| {
                 if Some(idle.invalidations) == self.invalidations {

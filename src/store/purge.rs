@@ -8,7 +8,7 @@ use super::rows::{self, Range};
 use super::segments::{lock_briefly, lock_out_readers, remove, roll, size};
 use crate::catalog::segments::{self, Segment};
 use crate::catalog::tables::{self, ChangeTable};
-use crate::catalog::{sets, subscriptions};
+use crate::catalog::{loads, sets, subscriptions};
 use crate::pg::lock::{self, Mode};
 use crate::pg::spi::Sees;
 use crate::pg::{Error, Result, Timestamp, xact};
@@ -28,6 +28,7 @@ pub fn on_request(
     for table in requested {
         table.key().lock(Mode::Exclusive);
         let Some(table) = tables::find(table.id)? else { continue };
+        trim_logs(table.id)?;
         let limit = match subscriptions::released_through(table.id)? {
             Some(released) => released,
             None => Clock::from(&table).settled(Sees::Latest)?,
@@ -47,13 +48,25 @@ pub fn by_retention(table: i32) -> Result<()> {
     let Some(table) = locked.map_or(Ok(None), |table| tables::find(table.id))? else {
         return Ok(());
     };
-    tables::trim_history(table.id)?;
+    trim_logs(table.id)?;
     match (subscriptions::released_through(table.id)?, sets::retention_cutoff(table.set_id)?) {
         (Some(limit), Some(cutoff)) => {
             Plan::begin(table, limit, Some(cutoff), true)?.map_or(Ok(()), |plan| finish(vec![plan]))
         }
         _ => Ok(()),
     }
+}
+
+/// Purges tables that the caller has locked, each through a `cscn$`, whoever still needs the rows.
+pub fn regardless(purges: Vec<(ChangeTable, i64)>) -> Result<()> {
+    let plans = purges.into_iter().map(|(table, limit)| Plan::begin(table, limit, None, true));
+    finish(plans.filter_map(Result::transpose).collect::<Result<_>>()?)
+}
+
+/// Bounds the records of a table that do not go with its rows.
+fn trim_logs(table: i32) -> Result<()> {
+    tables::trim_history(table)?;
+    loads::trim(table)
 }
 
 /// Drops all spent segments. Where one has to be deleted from instead, that is done with every

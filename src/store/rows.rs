@@ -1,9 +1,10 @@
 //! Questions about the rows of a change table. Ranges are of `cscn$`: after one, through another.
 
 use crate::catalog::segments;
-use crate::catalog::tables::ChangeTable;
+use crate::catalog::tables::{self, ChangeTable};
 use crate::pg::lock::{self, Mode};
 use crate::pg::spi::{self, FromRow, Parameters, Sees, Sql};
+use crate::pg::text::quote_identifier;
 use crate::pg::{Oid, Result, Timestamp, relation, role, setting};
 
 #[derive(Clone, Copy)]
@@ -70,21 +71,66 @@ pub fn delete_changes(table: Oid, range: Range) -> Result<()> {
     query::<()>(table, range, Sees::Latest, sql, &[]).map(drop)
 }
 
+/// The segments that can have rows in the range, oldest first.
+fn segments_in(table: &ChangeTable, range: Range) -> Result<Vec<Oid>> {
+    // Keeps them in place.
+    lock::relation(table.relation, Mode::AccessShare);
+    let all = segments::of(table.id)?.into_iter();
+    let overlapping = all.filter(|segment| {
+        segment.after.max(range.after) < segment.through.unwrap_or(i64::MAX).min(range.through)
+    });
+    Ok(overlapping.map(|segment| segment.relation).collect())
+}
+
+/// The highest `cscn$` in the range that a row has.
+pub fn last(table: &ChangeTable, range: Range) -> Result<Option<i64>> {
+    for segment in segments_in(table, range)?.into_iter().rev() {
+        let sql = |rows: &str| format!(r#"SELECT max("cscn$") FROM {rows}"#);
+        if let Some(Some(last)) =
+            query::<Option<i64>>(segment, range, Sees::Latest, sql, &[])?.pop()
+        {
+            return Ok(Some(last));
+        }
+    }
+    Ok(None)
+}
+
+/// Divides a segment's rows into runs of whole transactions, of about `run` bytes. Gives each run's
+/// last `cscn$` and its size as stored, oldest first.
+pub fn measure(
+    table: &ChangeTable,
+    segment: Oid,
+    range: Range,
+    run: i64,
+) -> Result<Vec<(i64, i64)>> {
+    /// A tuple's header and its line pointer.
+    const ROW_OVERHEAD: u32 = 28;
+    // Asking for the size of a whole row would fetch its TOASTed values.
+    let values: Vec<_> = tables::columns(table.id)?
+        .iter()
+        .map(|column| format!("coalesce(pg_column_size({}), 0)", quote_identifier(&column.name)))
+        .collect();
+    let sql = |rows: &str| {
+        format!(
+            r#"SELECT max(cscn), sum(bytes)::int8
+               FROM (SELECT cscn, bytes, sum(bytes) OVER (ORDER BY cscn) AS total
+                     FROM (SELECT "cscn$" AS cscn, sum({ROW_OVERHEAD}::int8 + {}) AS bytes
+                           FROM {rows} GROUP BY 1) transactions) running
+               GROUP BY div(total, $3) ORDER BY 1"#,
+            values.join(" + ")
+        )
+    };
+    query(segment, range, Sees::Latest, sql, &[&run])
+}
+
 /// How far the range goes before its first row that committed after `time`. Commit times need not
 /// rise with `cscn$`.
 pub fn end_at_time(table: &ChangeTable, range: Range, time: Timestamp) -> Result<i64> {
-    // Keeps the segments in place.
-    lock::relation(table.relation, Mode::AccessShare);
-    for segment in segments::of(table.id)? {
-        if segment.after >= range.through
-            || segment.through.is_some_and(|through| through <= range.after)
-        {
-            continue;
-        }
+    for segment in segments_in(table, range)? {
         let sql =
             |rows: &str| format!(r#"SELECT min("cscn$") FROM {rows} AND "commit_timestamp$" > $3"#);
         if let Some(Some(first)) =
-            query::<Option<i64>>(segment.relation, range, Sees::Latest, sql, &[&time])?.pop()
+            query::<Option<i64>>(segment, range, Sees::Latest, sql, &[&time])?.pop()
         {
             return Ok(first - 1);
         }

@@ -22,6 +22,16 @@ const SEGMENTS_PER_DOUBLING: usize = 32;
 
 const STEPS_PER_SEGMENT: u64 = 16;
 
+/// Only dropping a segment gives space back, so a set's `max_size` must hold several.
+const SEGMENTS_PER_MAX_SIZE: u64 = 8;
+const SMALLEST_LIMITED_SEGMENT: u64 = 1024 * 1024;
+
+/// The size at which the table's tail is closed, before any doubling.
+fn full_size(table: &ChangeTable) -> u64 {
+    let share = table.max_size.map_or(u64::MAX, |max_size| max_size as u64 / SEGMENTS_PER_MAX_SIZE);
+    settings::segment_size().min(share.max(SMALLEST_LIMITED_SEGMENT))
+}
+
 /// Adds a tail for the rows after `after`. It stands beside its table, with the same owner, since
 /// creating an index on the table takes rights on the schemas of all its partitions.
 pub fn add(table: &ChangeTable, number: i32, after: i64) -> Result<()> {
@@ -81,11 +91,11 @@ pub struct Growth {
 
 impl Growth {
     /// Of the many writers to a tail, only the one that takes it past a step gets one.
-    pub fn of(table: i32, written: std::ops::Range<u64>) -> Option<Self> {
-        let step = settings::segment_size() / STEPS_PER_SEGMENT;
+    pub fn of(table: &ChangeTable, written: std::ops::Range<u64>) -> Option<Self> {
+        let step = full_size(table) / STEPS_PER_SEGMENT;
         // Two steps back makes up for a turn that was missed.
         let from = (written.start / step).saturating_sub(2) * step;
-        (written.start / step < written.end / step).then_some(Self { table, from })
+        (written.start / step < written.end / step).then_some(Self { table: table.id, from })
     }
 }
 
@@ -100,18 +110,16 @@ pub fn tend(growth: Growth) -> Result<()> {
 
 /// Closes the table's tail if it is full and nobody is using it.
 pub fn roll_if_full(table: i32) -> Result<()> {
-    let all = segments::of(table)?;
+    let Some(table) = tables::find(table)? else { return Ok(()) };
+    let all = segments::of(table.id)?;
     let doublings = (all.len() / SEGMENTS_PER_DOUBLING).min(24);
-    if all.last().is_none_or(|tail| size(tail.relation) < settings::segment_size() << doublings) {
+    let is_full =
+        all.last().is_some_and(|tail| size(tail.relation) >= full_size(&table) << doublings);
+    if !(is_full && table.key().try_lock(Mode::Exclusive) && lock_out_readers(&table)) {
         return Ok(());
     }
-    match tables::find(table)? {
-        Some(table) if table.key().try_lock(Mode::Exclusive) && lock_out_readers(&table) => {
-            // It may have been dropped before we had the lock.
-            tables::find(table.id)?.map_or(Ok(false), |table| roll(&table)).map(drop)
-        }
-        _ => Ok(()),
-    }
+    // It may have been dropped before we had the lock.
+    tables::find(table.id)?.map_or(Ok(false), |table| roll(&table)).map(drop)
 }
 
 /// Locks the table exclusively if that needs no waiting. Writers lock only the tail.

@@ -13,6 +13,7 @@ export! {
     cdc_subscribe_to_source = subscriptions::subscribe_to_source,
     cdc_subscribe_to_publication = subscriptions::subscribe_to_publication,
     cdc_activate_subscription = subscriptions::activate,
+    cdc_reset_subscription = subscriptions::reset,
     cdc_drop_subscription = subscriptions::drop_own,
     cdc_extend_window = windows::extend,
     cdc_purge_window = windows::purge,

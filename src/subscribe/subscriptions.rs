@@ -2,9 +2,9 @@
 
 use super::lookup;
 use crate::arguments::{Arguments, Family};
-use crate::catalog::sets;
 use crate::catalog::subscriptions::{self, SubscribedTable, Subscription};
 use crate::catalog::tables::{self, ChangeColumn, ChangeTable};
+use crate::catalog::{limits, sets};
 use crate::pg::call::Call;
 use crate::pg::lock::Mode;
 use crate::pg::text::QualifiedName;
@@ -266,15 +266,32 @@ fn readable_in_set(
     Ok(candidates)
 }
 
-/// The first window starts where all of the subscription's tables and columns are whole.
 pub fn activate(call: &Call) -> Result<()> {
     let subscription = inactive_subscription(Arguments::new(call, Family::Subscription))?;
     if let Some(error) = waiting::stop_error(&sets::get(subscription.set_id)?)? {
         return Err(error);
     }
+    start_where_whole(&subscription)
+}
+
+/// Only for a subscription that has lost rows: any other would get some a second time.
+pub fn reset(call: &Call) -> Result<()> {
+    let subscription = lookup::subscription(Arguments::new(call, Family::Subscription))?;
+    if limits::overrun(subscription.handle)?.is_none() {
+        return Err(Error::wrong_state(format!(
+            "subscription \"{}\" has not lost any changes",
+            subscription.name
+        ))
+        .hint("Call this after cdc_subscribe.extend_window has reported a loss."));
+    }
+    start_where_whole(&subscription)
+}
+
+/// Has the next window start where all of the subscription's tables and columns are whole.
+fn start_where_whole(subscription: &Subscription) -> Result<()> {
     // A purge either ends before we look, or starts after we commit and sees us.
-    lookup::tables(&subscription)?.iter().for_each(|table| table.key().lock(Mode::Share));
-    let tables = lookup::tables(&subscription)?;
+    lookup::tables(subscription)?.iter().for_each(|table| table.key().lock(Mode::Share));
+    let tables = lookup::tables(subscription)?;
     let mut start = tables.iter().map(|table| table.purged_through).max().ok_or_else(|| {
         Error::wrong_state(format!("subscription \"{}\" has no tables", subscription.name))
             .oracle(31409)

@@ -14,7 +14,7 @@ use crate::pg::text::{quote_identifier, quote_literal};
 use crate::pg::{Error, Oid, Result, SqlState, Timestamp, relation, role, xact};
 use crate::store::positions::Clock;
 use crate::store::rows::{self, Range};
-use crate::store::views;
+use crate::store::{limits, views};
 use crate::worker::waiting;
 
 /// An active subscription of the caller's, locked.
@@ -142,6 +142,7 @@ pub fn extend(call: &Call) -> Result<()> {
     let arguments = Arguments::new(call, Family::Subscription);
     let upper_bound = arguments.optional("upper_bound")?;
     let window = Window::find(arguments)?;
+    limits::check_not_overrun(window.subscription.handle)?;
     let set = &window.set;
     if set.is_synchronous && upper_bound.is_some() {
         return Err(Error::unsupported("upper_bound is not available in a synchronous change set")
@@ -243,6 +244,7 @@ fn bounds(call: &Call) -> Result<(i64, i64)> {
 /// rewritten since. It would find them empty.
 pub fn low(call: &Call) -> Result<i64> {
     let (low, high) = bounds(call)?;
+    call.get("handle")?.map_or(Ok(()), limits::check_not_overrun)?;
     let Some(table) = call.get("table_id")?.filter(|_| low < high) else { return Ok(low) };
     let (purged_through, rewrites) =
         subscriptions::removals(table, Sees::LatestWithinStatement)?.unwrap_or_default();

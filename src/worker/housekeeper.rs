@@ -1,16 +1,19 @@
 //! The upkeep of change tables, which is never worth stopping for: what fails is tried again later.
 
-use crate::catalog::{self, tables};
+use crate::catalog::{self, limits, tables};
 use crate::pg::{Result, error, process, relation, xact};
 use crate::settings;
-use crate::store::purge;
 use crate::store::segments::{self, Growth};
+use crate::store::{self, purge};
 
-/// Closes full segments and runs the automatic purge in one database.
+/// Closes full segments, runs the automatic purge and enforces the sets' limits in one database.
 pub fn run(purge: bool) -> Result<()> {
-    let all = xact::run(|| if catalog::is_installed() { tables::all() } else { Ok(Vec::new()) })?;
+    let (all, limited) = xact::run(|| match catalog::is_installed() {
+        true => Ok((tables::all()?, limits::all()?)),
+        false => Ok(Default::default()),
+    })?;
     for table in all {
-        attempt(table.id, || {
+        attempt_on(table.id, || {
             process::report_activity(&format!("tending {}", relation::display(table.relation)));
             if purge {
                 purge::by_retention(table.id)?;
@@ -18,21 +21,29 @@ pub fn run(purge: bool) -> Result<()> {
             segments::roll_if_full(table.id)
         });
     }
+    for limits in limited {
+        let task = format!("enforcing the limits of change set \"{}\"", limits.set_name);
+        process::report_activity(&task);
+        attempt(&task, || store::limits::enforce(&limits));
+    }
     Ok(())
 }
 
 pub fn tend(grown: impl IntoIterator<Item = Growth>) {
-    grown.into_iter().for_each(|growth| attempt(growth.table, || segments::tend(growth)));
+    grown.into_iter().for_each(|growth| attempt_on(growth.table, || segments::tend(growth)));
+}
+
+fn attempt_on(table: i32, work: impl FnOnce() -> Result<()>) {
+    attempt(
+        &format!("purging or starting a segment of the change table with pub_id {table}"),
+        work,
+    );
 }
 
 /// Runs `work` in a transaction of its own.
-fn attempt(table: i32, work: impl FnOnce() -> Result<()>) {
+fn attempt(task: &str, work: impl FnOnce() -> Result<()>) {
     if let Err(error) = error::catch(|| xact::run(|| settings::with_lock_timeout(work))) {
         xact::abort();
-        error
-            .detail(format!(
-                "While purging or starting a segment of the change table with pub_id {table}."
-            ))
-            .warn();
+        error.detail(format!("While {task}.")).warn();
     }
 }

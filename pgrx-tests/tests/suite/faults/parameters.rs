@@ -19,9 +19,9 @@ in_both_modes!(
 
 const SIGNATURES: &str = "
     cdc_publish.create_change_set: change_set_name description change_source_name stop_on_ddl
-        begin_date end_date start_cscn retention;
+        begin_date end_date start_cscn retention max_age max_size;
     cdc_publish.alter_change_set: change_set_name description remove_description enable_capture
-        recover_after_error remove_ddl stop_on_ddl retention;
+        recover_after_error remove_ddl stop_on_ddl retention max_age max_size;
     cdc_publish.drop_change_set: change_set_name;
     cdc_publish.create_change_table: owner change_table_name change_set_name source_schema
         source_table column_type_list capture_values rs_id row_id user_id timestamp object_id
@@ -43,6 +43,7 @@ const SIGNATURES: &str = "
     cdc_subscribe.extend_window: subscription_name upper_bound;
     cdc_subscribe.purge_window: subscription_name lower_bound;
     cdc_subscribe.drop_subscription: subscription_name;
+    cdc_subscribe.reset_subscription: subscription_name;
     cdc_subscribe.accept_marker: subscription_name;
     cdc_subscribe.wait_for_capture: change_set_name timeout";
 
