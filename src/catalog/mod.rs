@@ -46,6 +46,10 @@ pub fn is_installed() -> bool {
     relation::has_extension(c"pg_cdc")
 }
 
+pub fn extension_owner() -> Result<Oid> {
+    query_one("SELECT extowner FROM pg_extension WHERE extname = 'pg_cdc'", &[])
+}
+
 /// The relation whose invalidation tells backends that the configuration has changed.
 pub fn bell() -> Option<Oid> {
     relation::find(relation::find_schema("cdc_internal")?, "change_table")

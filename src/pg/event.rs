@@ -80,6 +80,18 @@ impl Command {
             }
     }
 
+    /// The roles that a `DROP OWNED` names.
+    pub fn dropped_owners(&self) -> Vec<Oid> {
+        // SAFETY: the tag is checked, and such a statement has a list of roles.
+        unsafe {
+            if !pgrx::is_a(self.tree, NodeTag::T_DropOwnedStmt) {
+                return Vec::new();
+            }
+            let roles = pointers((*self.tree.cast::<pg_sys::DropOwnedStmt>()).roles);
+            roles.into_iter().map(|role| pg_sys::get_rolespec_oid(role, false)).collect()
+        }
+    }
+
     /// The types that a `DROP TYPE` names. Only those that the caller owns.
     pub fn dropped_types(&self) -> Vec<Oid> {
         // SAFETY: a statement with this tag has a list of type names.

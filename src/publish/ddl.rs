@@ -86,10 +86,12 @@ fn refuse_if_remote_slots() -> Result<()> {
 
 fn on_start(command: &Command) -> Result<()> {
     REWRITTEN.take();
-    if command.tag == "DROP EXTENSION" {
+    let drops_our_owner = command.tag == "DROP OWNED"
+        && command.dropped_owners().contains(&catalog::extension_owner()?);
+    if command.tag == "DROP EXTENSION" || drops_our_owner {
         // If it is ours, there will be no event afterwards; our slots must go at commit.
         sets::all()?.iter().filter(|set| set.slot_id.is_some()).for_each(sets::ChangeSet::announce);
-        if command.drops("pg_cdc") {
+        if command.drops("pg_cdc") || drops_our_owner {
             refuse_if_remote_slots()?;
         }
     }
