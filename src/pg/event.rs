@@ -229,6 +229,8 @@ unsafe extern "C-unwind" fn on_utility(
 ) {
     // SAFETY: passes the server's arguments on.
     unsafe {
+        let is_top_level = context == pg_sys::ProcessUtilityContext::PROCESS_UTILITY_TOPLEVEL;
+        super::database::before_utility((*statement).utilityStmt, is_top_level);
         let is_tracked = context != pg_sys::ProcessUtilityContext::PROCESS_UTILITY_SUBCOMMAND
             && is_ddl(statement);
         if is_tracked {

@@ -1,4 +1,4 @@
-//! Heavyweight locks: on relations, and on things of our own. They last until the transaction
+//! Heavyweight locks: on relations, databases and things of our own. They last until the transaction
 //! ends, unless a function says otherwise.
 
 use pgrx::pg_sys::{self, Oid};
@@ -45,6 +45,32 @@ pub fn all_relations(relations: &[Oid], mode: Mode) {
 pub fn release_relation(relation: Oid, mode: Mode) {
     // SAFETY: the server only warns about a lock that is not held.
     unsafe { pg_sys::UnlockRelationOid(relation, mode as i32) }
+}
+
+/// The lock that a process takes as it connects, and that keeps it from connecting.
+pub fn database(database: Oid, mode: Mode) {
+    // SAFETY: any OID can be locked.
+    unsafe { pg_sys::LockSharedObject(pg_sys::DatabaseRelationId, database, 0, mode as i32) }
+}
+
+pub fn try_database(database: Oid, mode: Mode) -> bool {
+    // `ConditionalLockSharedObject` is not in every version.
+    let tag = pg_sys::LOCKTAG {
+        locktag_field1: Oid::INVALID.to_u32(),
+        locktag_field2: pg_sys::DatabaseRelationId.to_u32(),
+        locktag_field3: database.to_u32(),
+        locktag_field4: 0,
+        locktag_type: pg_sys::LockTagType::LOCKTAG_OBJECT as u8,
+        locktag_lockmethodid: pg_sys::DEFAULT_LOCKMETHOD as u8,
+    };
+    // SAFETY: the server copies the tag.
+    let result = unsafe { pg_sys::LockAcquire(&tag, mode as i32, false, true) };
+    result != pg_sys::LockAcquireResult::LOCKACQUIRE_NOT_AVAIL
+}
+
+pub fn release_database(database: Oid, mode: Mode) {
+    // SAFETY: the server only warns about a lock that is not held.
+    unsafe { pg_sys::UnlockSharedObject(pg_sys::DatabaseRelationId, database, 0, mode as i32) }
 }
 
 /// Something of our own in the current database. SQL cannot take these locks, which `pg_locks`

@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 pub mod call;
+pub mod database;
 pub mod datum;
 pub mod decoding;
 pub mod error;

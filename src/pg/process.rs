@@ -97,6 +97,31 @@ pub fn terminate(pid: i32) {
     }
 }
 
+pub struct Occupant {
+    pub pid: i32,
+    /// `None` unless it is a background worker.
+    pub worker_type: Option<String>,
+}
+
+/// The processes that are connected to a database, but for autovacuum's.
+pub fn occupants(database: Oid) -> Vec<Occupant> {
+    let all = (1..).map_while(process_at);
+    // SAFETY: reads shared memory that is never unmapped. An unused entry keeps its last process's
+    // fields, so each is looked up again among the live ones. The type is in a static buffer.
+    all.filter_map(|process| unsafe {
+        let pid = (&raw const (*process).pid).read_volatile();
+        let flags = u32::from((&raw const (*process).statusFlags).read_volatile());
+        let is_there = (&raw const (*process).databaseId).read_volatile() == database
+            && flags & pg_sys::PROC_IS_AUTOVACUUM == 0
+            && pg_sys::BackendPidGetProc(pid) == process;
+        is_there.then(|| Occupant {
+            pid,
+            worker_type: text::from_c(pg_sys::GetBackgroundWorkerTypeByPid(pid)),
+        })
+    })
+    .collect()
+}
+
 /// The transaction that a process is waiting for, and its process unless it is prepared.
 pub fn awaited_transaction(address: Address) -> Option<(u32, Option<i32>)> {
     // SAFETY: reads shared memory that is never unmapped. A stale answer only mislabels a notice.

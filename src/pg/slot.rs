@@ -1,6 +1,6 @@
 //! Replication slots, as seen from outside the process that holds one.
 
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, Oid};
 
 use super::{Lsn, text};
 
@@ -32,7 +32,10 @@ fn all() -> &'static [pg_sys::ReplicationSlot] {
 
 /// The slots of the current database. Needs no transaction.
 pub fn in_database() -> Vec<Slot> {
-    let database = super::process::database();
+    of(super::process::database())
+}
+
+fn of(database: Oid) -> Vec<Slot> {
     all()
         .iter()
         .filter_map(|slot| {
@@ -56,7 +59,11 @@ pub fn in_database() -> Vec<Slot> {
 }
 
 pub fn ours() -> Vec<Slot> {
-    in_database().into_iter().filter(|slot| slot.is_ours).collect()
+    ours_in(super::process::database())
+}
+
+pub fn ours_in(database: Oid) -> Vec<Slot> {
+    of(database).into_iter().filter(|slot| slot.is_ours).collect()
 }
 
 pub fn find(name: &str) -> Option<Slot> {

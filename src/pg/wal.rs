@@ -78,6 +78,11 @@ pub(super) fn with_origin<T>(origin: u16, work: impl FnOnce() -> T) -> T {
     work()
 }
 
+/// Runs `work`, whose row changes our decoders pass over without looking their tables up.
+pub fn unseen_by_capture<T>(work: impl FnOnce() -> T) -> T {
+    with_origin(CAPTURE_ORIGIN, work)
+}
+
 /// Adds a message to the current transaction, which our decoder gets in order with the rows.
 pub fn emit_message(prefix: &str, content: &[u8]) {
     let prefix = super::text::c_string(prefix);

@@ -35,6 +35,7 @@ pub fn own_set(seat: &Seat) -> Result<Option<ChangeSet>> {
 /// Returns when there is nothing more for this worker to do.
 fn capture(seat: &'static Seat) -> Result<()> {
     let Some(set) = xact::run(|| own_set(seat))? else { return Ok(()) };
+    seat.set_remote(set.is_remote);
     process::report_activity(&format!("capturing change set {}", set.name));
     if set.is_remote {
         super::remote::capture(seat, &set)

@@ -53,6 +53,11 @@ fn databases() -> Result<Vec<Oid>> {
     xact::run(|| Ok(process::databases()))
 }
 
+/// A worker would wait to connect to such a database, and the others would wait for that worker.
+fn is_claimed(database: u32) -> Result<bool> {
+    xact::run(|| Ok(crate::pg::database::is_claimed(database.into())))
+}
+
 impl Launcher {
     fn visit(&mut self, database: u32, within: Duration) {
         let due = Instant::now() + within;
@@ -95,7 +100,9 @@ impl Launcher {
             let Some((&database, _)) = first.filter(|(_, due)| **due <= Instant::now()) else {
                 break;
             };
-            if self.is_open(database)? {
+            if is_claimed(database)? {
+                self.visits.insert(database, Instant::now() + PAUSE);
+            } else if self.is_open(database)? {
                 let Some(worker) = Worker::start(&Job::Supervise { database: database.into() })?
                 else {
                     break;
@@ -115,7 +122,9 @@ impl Launcher {
         let first = self.households.iter().min_by_key(|(_, household)| household.kept);
         let due = first.filter(|(_, household)| household.kept.elapsed() >= interval.min(ROUND));
         let Some((&database, &Household { purged, .. })) = due else { return Ok(()) };
-        if self.is_open(database)? {
+        if is_claimed(database)? {
+            self.households.insert(database, Household { kept: Instant::now(), purged });
+        } else if self.is_open(database)? {
             let purge = purged.is_none_or(|purged| purged.elapsed() >= interval);
             self.housekeeper = Worker::start(&Job::KeepHouse { database: database.into(), purge })?;
             if self.housekeeper.is_some() {

@@ -8,6 +8,7 @@
 mod capture;
 mod commit;
 mod delivery;
+mod eviction;
 mod housekeeper;
 mod launcher;
 mod loader;
@@ -103,6 +104,7 @@ fn override_session_defaults() {
 
 pub fn install() -> Result<()> {
     commit::install();
+    pg::database::on_claim(eviction::clear);
     if process::is_preloading() {
         pg::shmem::request::<shared::Area>();
         process::register(&Job::Launch)?;

@@ -47,8 +47,12 @@ pub fn desk() -> Option<&'static Desk> {
 
 /// Asks for a supervisor in the current database.
 pub fn request_supervision(after_pause: bool) {
+    request_supervision_of(process::database(), after_pause);
+}
+
+pub fn request_supervision_of(database: Oid, after_pause: bool) {
     let Some(desk) = desk() else { return };
-    let request = u64::from(process::database().to_u32()) << 1 | u64::from(after_pause);
+    let request = u64::from(database.to_u32()) << 1 | u64::from(after_pause);
     let is_filed = desk.requests.iter().any(|place| {
         match place.compare_exchange(0, request, SeqCst, SeqCst) {
             Ok(_) => true,
@@ -133,10 +137,14 @@ pub struct Seat {
     set: AtomicI32,
     slot_id: AtomicI64,
     address: AtomicU32,
+    /// Whether the set has a slot on another server.
+    is_remote: AtomicBool,
     /// Counts the commits that changed the set.
     generation: AtomicU64,
     /// Everything that committed up to here is in the change tables.
     delivered: AtomicU64,
+    /// Someone is waiting for the bookmark to get here.
+    asked_bookmark: AtomicU64,
     /// Whether the worker is asleep until the next commit.
     is_listening: AtomicBool,
     /// Whether a commit is waiting for someone to flush it.
@@ -152,7 +160,11 @@ static OWN_SEAT: Local<Option<&'static Seat>> = Local::new(None);
 
 /// The seats of the current database's workers.
 pub fn seats() -> impl Iterator<Item = &'static Seat> {
-    let database = process::database().to_u32();
+    seats_in(process::database())
+}
+
+pub fn seats_in(database: Oid) -> impl Iterator<Item = &'static Seat> {
+    let database = database.to_u32();
     let all = shmem::get::<Area>().map_or(&[][..], |(_, seats)| seats);
     all.iter().filter(move |seat| database != 0 && seat.database.load(SeqCst) == database)
 }
@@ -169,7 +181,9 @@ pub fn take_seat(set: i32, slot_id: i64) -> Result<Option<&'static Seat>> {
     seat.set.store(set, SeqCst);
     seat.slot_id.store(slot_id, SeqCst);
     seat.address.store(process::address(), SeqCst);
+    seat.set_remote(false);
     seat.delivered.store(0, SeqCst);
+    seat.asked_bookmark.store(0, SeqCst);
     seat.set_head(Lsn::default(), seat.questions());
     seat.has_failed.store(false, SeqCst);
     seat.database.store(process::database().to_u32(), SeqCst);
@@ -204,6 +218,14 @@ impl Seat {
 
     pub fn address(&self) -> Address {
         self.address.load(SeqCst)
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.is_remote.load(SeqCst)
+    }
+
+    pub fn set_remote(&self, is_remote: bool) {
+        self.is_remote.store(is_remote, SeqCst);
     }
 
     pub fn wake(&self) {
@@ -243,6 +265,15 @@ impl Seat {
 
     pub fn set_delivered(&self, position: Lsn) {
         self.delivered.fetch_max(position.0, SeqCst);
+    }
+
+    pub fn ask_for_bookmark(&self, position: Lsn) {
+        self.asked_bookmark.store(position.0, SeqCst);
+        self.wake();
+    }
+
+    pub fn asked_bookmark(&self) -> Lsn {
+        Lsn(self.asked_bookmark.load(SeqCst))
     }
 
     /// Returns the question's number.

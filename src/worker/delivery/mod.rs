@@ -204,6 +204,10 @@ impl<F: Feed> Delivery<F> {
 
     /// Whether enough WAL has gone by that the slot should let go of it.
     fn is_bookmark_due(&mut self) -> bool {
+        let asked = self.seat.asked_bookmark();
+        if self.progress.bookmark < asked && asked <= self.feed.position() {
+            return true;
+        }
         let passed = self.feed.position().bytes_after(self.progress.bookmark);
         passed >= STRIDE || passed > 0 && self.unconfirmed.is_empty() && self.feed.wants_bookmark()
     }
@@ -248,7 +252,7 @@ impl<F: Feed> Delivery<F> {
     /// Records that the first `count` transactions have been written.
     fn save_progress(&mut self, count: usize) -> Result<()> {
         self.progress.bookmark = self.bookmark_after(count);
-        sets::save_progress(self.set.id, &self.progress)
+        wal::unseen_by_capture(|| sets::save_progress(self.set.id, &self.progress))
     }
 
     /// Writes the first `count` transactions, unless one of their tables is locked. It does not wait:
