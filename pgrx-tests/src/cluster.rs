@@ -13,7 +13,7 @@ use std::thread;
 use nix::sys::signal::Signal;
 
 use crate::installation::{INSTALLATION, Installation, OTHER_VERSION};
-use crate::process::{self, run};
+use crate::process::{self, Frozen, run};
 use crate::{Session, literal, wait_for, wait_until};
 
 pub const SUPERUSER: &str = "postgres";
@@ -232,6 +232,11 @@ impl Cluster {
         process::kill_family(&mut postmaster);
         // It says "ready", and names a process id that is no longer ours.
         fs::remove_file(self.pid_path()).expect("remove postmaster.pid");
+    }
+
+    /// Sends SIGSTOP to every process of the server: its connections stay open, and get no answer.
+    pub fn freeze(&self) -> Frozen {
+        process::freeze_family(self.state().postmaster.as_ref().expect("a running server").id())
     }
 
     /// Kills the server and starts it again.

@@ -22,6 +22,6 @@ mod wait;
 pub use cluster::{Cluster, ClusterBuilder, DATABASE, SUPERUSER};
 pub use installation::server_major;
 pub use postgres::error::SqlState;
-pub use process::{Background, private_memory_kb};
+pub use process::{Background, Frozen, private_memory_kb};
 pub use session::{Report, Session, literal};
 pub use wait::{DEADLINE, wait_for, wait_until};

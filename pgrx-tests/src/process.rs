@@ -69,16 +69,41 @@ pub(crate) fn signal(pid: u32, signal: Signal) {
     let _ = kill(Pid::from_raw(pid.cast_signed()), signal);
 }
 
-/// Kills a process and all its children, giving none of them a chance to react.
-pub(crate) fn kill_family(parent: &mut Child) {
-    // A stopped parent starts no children and reaps none, so their ids cannot be reused.
-    signal(parent.id(), Signal::SIGSTOP);
-    wait_for_state(parent.id(), &["T", "Z"]);
-    let children: Vec<u32> = fs::read_dir("/proc")
+/// Stops a process, and lists its children. It starts none and reaps none from then on, so their ids
+/// cannot be reused.
+fn stop_parent(parent: u32) -> Vec<u32> {
+    signal(parent, Signal::SIGSTOP);
+    wait_for_state(parent, &["T", "Z"]);
+    fs::read_dir("/proc")
         .expect("list processes")
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .filter(|&pid| is_child_of(pid, parent.id()))
-        .collect();
+        .filter(|&pid| is_child_of(pid, parent))
+        .collect()
+}
+
+/// A process and its children, which are stopped until this value is dropped.
+#[must_use]
+pub struct Frozen(Vec<u32>);
+
+pub(crate) fn freeze_family(parent: u32) -> Frozen {
+    let mut family = stop_parent(parent);
+    for &child in &family {
+        signal(child, Signal::SIGSTOP);
+        wait_for_state(child, &["T", "Z"]);
+    }
+    family.push(parent);
+    Frozen(family)
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|&pid| signal(pid, Signal::SIGCONT));
+    }
+}
+
+/// Kills a process and all its children, giving none of them a chance to react.
+pub(crate) fn kill_family(parent: &mut Child) {
+    let children = stop_parent(parent.id());
     for &child in &children {
         signal(child, Signal::SIGKILL);
     }

@@ -41,7 +41,7 @@ fn memory_stays_bounded_through_ten_million_rows() {
 }
 
 #[test]
-fn a_quiet_cluster_uses_no_wal_and_no_transaction_ids() {
+fn p1_a_quiet_cluster_uses_no_wal_and_no_transaction_ids() {
     // After any activity the server logs its running transactions, within 15 seconds. Only a
     // longer silence shows that the worker and the server do not keep answering each other.
     const SILENCE: Duration = Duration::from_secs(17);

@@ -93,7 +93,7 @@ fn set_up_behind_a_writer(cluster: &Cluster) -> (Session, Session) {
 }
 
 #[test]
-fn an_open_writer_delays_the_commit_and_is_named() {
+fn p3_an_open_writer_delays_the_commit_and_is_named() {
     let cluster = Cluster::with_cdc();
     let (mut db, mut writer) = set_up_behind_a_writer(&cluster);
     db.run_blocked("COMMIT", &writer.pid().to_string(), move || {
@@ -107,7 +107,7 @@ fn an_open_writer_delays_the_commit_and_is_named() {
 }
 
 #[test]
-fn cancelling_the_wait_warns_and_the_set_starts_later() {
+fn p3_cancelling_the_wait_warns_and_the_set_starts_later() {
     let cluster = Cluster::with_cdc();
     let (mut db, mut writer) = set_up_behind_a_writer(&cluster);
     let cancel = format!("SELECT pg_cancel_backend({})", db.pid());

@@ -1,7 +1,7 @@
 //! Faults that other change capture tools have shipped, and the corners of Oracle's interface.
 //!
 //! A fault's tests start with its number: `v` for values, `o` for order and exactly-once delivery,
-//! `s` for schema changes, `a` for privileges. The common check is [`replay`].
+//! `s` for schema changes, `a` for privileges, `p` for production. The common check is [`replay`].
 
 /// Makes two tests, one for each [`fixture::Mode`], of each function named.
 macro_rules! in_both_modes {
@@ -28,13 +28,16 @@ mod replay;
 mod access;
 mod coexistence;
 mod control_columns;
+mod databases;
 mod dictionary;
 mod errors;
 mod following;
+mod limits;
 mod loads;
 mod markers;
 mod names;
 mod order;
+mod outages;
 mod parameters;
 mod partitions;
 mod property;

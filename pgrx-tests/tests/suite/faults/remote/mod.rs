@@ -11,11 +11,11 @@ use super::fixture::{SET, captured};
 use super::replay::Replica;
 
 /// A source and a staging server, with the disabled change set [`SET`] on the change source `far`.
-struct Pair {
-    source: Session,
-    db: Session,
-    staging: Cluster,
-    far: Cluster,
+pub struct Pair {
+    pub source: Session,
+    pub db: Session,
+    pub staging: Cluster,
+    pub far: Cluster,
 }
 
 /// A source that has never heard of the extension.
@@ -33,7 +33,7 @@ fn create_set(set: &str, source: &str) -> String {
 
 impl Pair {
     #[track_caller]
-    fn start(schema: &str) -> Self {
+    pub fn start(schema: &str) -> Self {
         Self::of(plain_source().start_empty(), schema)
     }
 
@@ -49,14 +49,14 @@ impl Pair {
 
     /// Publishes the tables, enables the set, and subscribes.
     #[track_caller]
-    fn capture(&mut self, tables: &[&str]) -> Replica {
+    pub fn capture(&mut self, tables: &[&str]) -> Replica {
         tables.iter().for_each(|table| self.db.publish(SET, table));
         self.db.enable_set(SET);
         Replica::copy(&mut self.source, "r", tables).subscribe(&mut self.db)
     }
 
     #[track_caller]
-    fn assert_replays(&mut self, replica: &mut Replica) {
+    pub fn assert_replays(&mut self, replica: &mut Replica) {
         self.db.wait_for_capture(SET);
         replica.advance(&mut self.db);
         replica.assert_equals(&mut self.source);
@@ -83,7 +83,7 @@ impl Pair {
         captured(&mut self.db, "t_ct", columns)
     }
 
-    fn reconnect(&mut self) {
+    pub fn reconnect(&mut self) {
         (self.source, self.db) = (self.far.connect(), self.staging.connect());
     }
 }
