@@ -1,7 +1,7 @@
 -- The fields are explained in src/catalog/. Every table has a primary key, which keeps it writable
--- under a FOR ALL TABLES publication. Dependent rows are deleted explicitly: a foreign key's action
--- would not run under session_replication_role = replica, and its check would use the snapshot of
--- the application's transaction.
+-- under a FOR ALL TABLES publication. There are no foreign keys: an action would not run under
+-- session_replication_role = replica, a check would use the snapshot of the application's
+-- transaction, and a parallel restore loads the tables in any order.
 
 CREATE TABLE cdc_internal.change_source (
     name text COLLATE "C" PRIMARY KEY,
@@ -21,7 +21,7 @@ CREATE TABLE cdc_internal.change_source (
 CREATE TABLE cdc_internal.change_set (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     name text COLLATE "C" NOT NULL UNIQUE,
-    source_name text COLLATE "C" NOT NULL REFERENCES cdc_internal.change_source,
+    source_name text COLLATE "C" NOT NULL,
     description text,
     publisher regrole,
     is_synchronous boolean NOT NULL,
@@ -39,6 +39,8 @@ CREATE TABLE cdc_internal.change_set (
     stop_position pg_lsn,
     stop_time timestamptz,
     retention interval DEFAULT '24 hours', -- NULL is for ever
+    max_age interval,
+    max_size bigint,
     cscn_offset bigint NOT NULL DEFAULT 0,
     rsid_offset bigint NOT NULL DEFAULT 0,
     slot_id bigint,
@@ -85,7 +87,7 @@ CREATE TABLE cdc_internal.problem (
 
 CREATE TABLE cdc_internal.change_table (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    set_id integer NOT NULL REFERENCES cdc_internal.change_set,
+    set_id integer NOT NULL,
     relation regclass NOT NULL UNIQUE,
     source regclass,
     remote_source oid,
@@ -184,6 +186,7 @@ CREATE TABLE cdc_internal.former_name (
     schema text COLLATE "C",
     name text COLLATE "C",
     is_taken boolean NOT NULL DEFAULT false,
+    given_up timestamptz NOT NULL DEFAULT clock_timestamp(),
     PRIMARY KEY (source, schema, name)
 );
 
@@ -197,7 +200,7 @@ CREATE TABLE cdc_internal.former_identity (
 CREATE TABLE cdc_internal.subscription (
     handle integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     name text COLLATE "C" NOT NULL UNIQUE,
-    set_id integer NOT NULL REFERENCES cdc_internal.change_set,
+    set_id integer NOT NULL,
     subscriber regrole NOT NULL,
     description text,
     is_active boolean NOT NULL DEFAULT false,

@@ -64,7 +64,8 @@ WHERE has_table_privilege(c.oid, 'SELECT') OR pg_has_role(c.relowner, 'USAGE') O
 
 CREATE VIEW cdc_internal.set_info WITH (security_barrier) AS
 SELECT s.*, r.rolname::text AS publisher_name, g.bookmark, g.last_cscn, g.last_rsid, g.last_commit_time,
-       g.complete_at, g.parked_bytes, w.pid, w.head, w.held, w.rate, w.lag,
+       g.complete_at, CASE WHEN g.slot_id = s.slot_id OR s.interruption IS NOT NULL THEN g.parked_bytes END AS parked_bytes,
+       w.pid, w.head, w.held, w.rate, w.lag,
        p.happened AS error_time, p.sqlstate, p.later_error,
        CASE WHEN is_displaced THEN 'the database has been restored, upgraded or copied, so changes are missing'
             ELSE coalesce(p.message, w.lack) END AS error_message,

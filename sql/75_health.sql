@@ -33,7 +33,8 @@ BEGIN ATOMIC
         UNION ALL
         SELECT 'warning', object, format('it holds %s of WAL', pg_size_pretty(wal_held_bytes)),
                'See its lag, cdc_monitor.open_transactions, and the standbys in synchronized_standby_slots.'
-        FROM sets, pg_size_bytes(current_setting('pg_cdc.max_held_wal', true)) AS most WHERE most >= 0 AND wal_held_bytes > most
+        FROM sets, pg_size_bytes(current_setting('pg_cdc.max_held_wal', true)) AS most
+        WHERE most >= 0 AND wal_held_bytes > greatest(most, pg_size_bytes('256 MB'))
         UNION ALL
         SELECT 'warning', 'change table ' || change_table, finding, remedy FROM cdc_monitor.change_tables WHERE finding IS NOT NULL
         UNION ALL

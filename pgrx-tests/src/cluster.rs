@@ -13,7 +13,7 @@ use std::thread;
 use nix::sys::signal::Signal;
 
 use crate::installation::{INSTALLATION, Installation, OTHER_VERSION};
-use crate::process::{self, run};
+use crate::process::{self, Frozen, run};
 use crate::{Release, Session, literal, wait_for, wait_until};
 
 pub const SUPERUSER: &str = "postgres";
@@ -144,6 +144,33 @@ impl Cluster {
         standby
     }
 
+    /// A copy of the cluster as it is now, without its slots, as a restore to this point gives it.
+    pub fn restored_backup(&self) -> Self {
+        let copy = self.back_up(&[]);
+        copy.start();
+        copy
+    }
+
+    /// Stops this cluster, and starts what pg_upgrade makes of it.
+    pub fn upgraded(&self) -> Self {
+        self.stop();
+        let new = Self::allocate(self.installation);
+        self.installation.initialize(&new.data_directory());
+        let settings = |cluster: &Self| cluster.data_directory().join("postgresql.conf");
+        fs::write(settings(&new), fs::read(settings(self)).expect("read settings"))
+            .expect("write settings");
+        let mut upgrade = self.installation.command("pg_upgrade");
+        let programs = Path::new(upgrade.get_program()).with_file_name("");
+        upgrade
+            .args(["--no-sync", "--username", SUPERUSER, "-b"])
+            .arg(programs)
+            .arg("-d")
+            .arg(self.data_directory());
+        run(upgrade.arg("-D").arg(new.data_directory()).current_dir(&new.directory));
+        new.start();
+        new
+    }
+
     fn back_up(&self, options: &[&str]) -> Self {
         let copy = Self::allocate(self.installation);
         run(self
@@ -245,6 +272,11 @@ impl Cluster {
         process::kill_family(&mut postmaster);
         // It says "ready", and names a process id that is no longer ours.
         fs::remove_file(self.pid_path()).expect("remove postmaster.pid");
+    }
+
+    /// Sends SIGSTOP to every process of the server: its connections stay open, and get no answer.
+    pub fn freeze(&self) -> Frozen {
+        process::freeze_family(self.state().postmaster.as_ref().expect("a running server").id())
     }
 
     /// Kills the server and starts it again.
@@ -351,10 +383,16 @@ impl Cluster {
         command
     }
 
+    /// Runs a client program, which must succeed, and returns its output.
+    #[track_caller]
+    pub fn run(&self, program: &str, arguments: &[&str]) -> String {
+        run(self.command(program).args(arguments))
+    }
+
     /// Runs pgbench, which must succeed, and returns its report.
     #[track_caller]
     pub fn pgbench(&self, arguments: &[&str]) -> String {
-        run(self.command("pgbench").args(arguments))
+        self.run("pgbench", arguments)
     }
 
     /// Runs psql, which must succeed, and returns its unaligned rows.

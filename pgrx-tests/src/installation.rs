@@ -140,12 +140,16 @@ impl Installation {
         }
         installation.hand_over(&installation.root);
         installation.janitor = Some(installation.spawn_janitor());
-        run(installation
+        installation.initialize(&installation.template());
+        installation
+    }
+
+    pub fn initialize(&self, data: &Path) {
+        run(self
             .command("initdb")
             .args(["--no-sync", "--no-locale", "--encoding=UTF8"])
             .args(["--auth=trust", "--username", SUPERUSER])
-            .arg(installation.template()));
-        installation
+            .arg(data));
     }
 
     /// Statics are never dropped, and nothing is after Ctrl-C, so another process cleans up.

@@ -25,7 +25,7 @@ mod wait;
 pub use cluster::{Cluster, ClusterBuilder, DATABASE, SUPERUSER};
 pub use installation::server_major;
 pub use postgres::error::SqlState;
-pub use process::{Background, private_memory_kb};
+pub use process::{Background, Frozen, private_memory_kb};
 pub use release::Release;
 pub use repeat::repeat_through_crashes;
 pub use session::{Report, Session, literal};

@@ -5,6 +5,7 @@
 //! latest committed state at any isolation level, as the server does with its own catalog.
 
 pub mod home;
+pub mod limits;
 pub mod loads;
 pub mod parked;
 pub mod remote;
@@ -45,6 +46,10 @@ fn execute(sql: &'static str, parameters: Parameters) -> Result<()> {
 
 pub fn is_installed() -> bool {
     relation::has_extension(c"pg_cdc")
+}
+
+pub fn extension_owner() -> Result<Oid> {
+    query_one("SELECT extowner FROM pg_extension WHERE extname = 'pg_cdc'", &[])
 }
 
 /// The relation whose invalidation tells backends that the configuration has changed.

@@ -17,7 +17,7 @@ record! {
 }
 
 pub fn add(set: i32, commit: &Commit, part: i32, record: &[u8]) -> Result<()> {
-    wal::as_capture(|| {
+    wal::unseen_by_capture(|| {
         execute(
             "INSERT INTO cdc_internal.parked (set_id, position, part, commit_time, xid, record) VALUES ($1, $2, $3, $4, $5, $6)",
             &[
@@ -42,7 +42,7 @@ pub fn after(set: i32, (position, part): (Lsn, i32)) -> Result<Vec<Part>> {
 
 /// Returns the length of the records.
 pub fn remove_before(set: i32, position: Lsn) -> Result<i64> {
-    wal::as_capture(|| {
+    wal::unseen_by_capture(|| {
         query_one(
             "WITH gone AS (DELETE FROM cdc_internal.parked WHERE set_id = $1 AND position < $2 RETURNING length(record))
              SELECT coalesce(sum(length), 0) FROM gone",

@@ -4,7 +4,7 @@ use super::{execute, query, query_one, query_optional, query_seeing};
 use crate::pg::datum::{Keyword, stored_as_keyword};
 use crate::pg::lock::{Key, Mode};
 use crate::pg::spi::{Sees, record};
-use crate::pg::{Error, Lsn, Oid, Result, Timestamp, process};
+use crate::pg::{Error, Lsn, Oid, Result, Timestamp, process, wal};
 
 /// Why a log-based set is between two slots.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -225,23 +225,25 @@ pub fn progress(set: i32, sees: Sees) -> Result<Progress> {
 }
 
 pub fn save_progress(set: i32, progress: &Progress) -> Result<()> {
-    execute(
-        "UPDATE cdc_internal.progress
+    wal::unseen_by_capture(|| {
+        execute(
+            "UPDATE cdc_internal.progress
          SET slot_id = $2, bookmark = $3, last_cscn = $4, last_rsid = $5, last_commit_time = $6,
              complete_at = $7, parked_bytes = $8, timeline = $9
          WHERE set_id = $1",
-        &[
-            &set,
-            &progress.slot_id,
-            &progress.bookmark,
-            &progress.last_cscn,
-            &progress.last_rsid,
-            &progress.last_commit_time,
-            &progress.complete_at,
-            &progress.parked_bytes,
-            &progress.timeline,
-        ],
-    )
+            &[
+                &set,
+                &progress.slot_id,
+                &progress.bookmark,
+                &progress.last_cscn,
+                &progress.last_rsid,
+                &progress.last_commit_time,
+                &progress.complete_at,
+                &progress.parked_bytes,
+                &progress.timeline,
+            ],
+        )
+    })
 }
 
 record! {

@@ -44,10 +44,11 @@ pub fn insert(
 ) -> Result<bool> {
     let added: Option<i32> = query_optional(
         "INSERT INTO cdc_internal.subscription (name, set_id, subscriber, description, handles_markers)
-         VALUES ($1, $2, $3, $4, $5) ON CONFLICT (name) DO NOTHING RETURNING handle",
+         SELECT $1, id, $3, $4, $5 FROM cdc_internal.change_set WHERE id = $2 FOR KEY SHARE
+         ON CONFLICT (name) DO NOTHING RETURNING handle",
         &[&name, &set, &subscriber, &description, &handles_markers],
     )?;
-    Ok(added.is_some())
+    super::sets::get(set).map(|_| added.is_some())
 }
 
 pub fn delete(handle: i32) -> Result<()> {

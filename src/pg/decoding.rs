@@ -232,6 +232,12 @@ impl Decoder {
         }
     }
 
+    /// Where the WAL that the slot holds begins.
+    pub fn restart(&self) -> Lsn {
+        // SAFETY: the slot is held, and only its holder changes the field.
+        Lsn(unsafe { (*pg_sys::MyReplicationSlot).data.restart_lsn })
+    }
+
     /// How many bytes of WAL confirming the current position would give up.
     pub fn reclaimable(&self) -> u64 {
         // SAFETY: the slot is held, and only its holder changes these fields.

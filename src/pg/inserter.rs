@@ -76,6 +76,8 @@ impl Inserter {
     fn begin(&mut self) -> Result<&mut Run> {
         let table =
             Relation::open(self.table).ok_or_else(|| Error::internal("a segment is gone"))?;
+        // SAFETY: the table is open. Without this, autovacuum would never hear of the rows.
+        unsafe { pg_sys::pgstat_init_relation(table.raw) };
         let indexing = self.plan.open(&table)?;
         let ring = std::ptr::null_mut();
         Ok(self.run.insert(Run {

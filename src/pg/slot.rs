@@ -1,8 +1,8 @@
 //! Replication slots, as seen from outside the process that holds one.
 
-use pgrx::pg_sys;
+use pgrx::pg_sys::{self, Oid};
 
-use super::{Lsn, Oid, text, wal};
+use super::{Lsn, text, wal};
 
 /// The library's name, and so the output plugin's.
 pub(super) const PLUGIN: &std::ffi::CStr = c"pg_cdc";
@@ -41,7 +41,11 @@ fn all() -> &'static [pg_sys::ReplicationSlot] {
 }
 
 pub fn in_database() -> Vec<Slot> {
-    in_cluster().into_iter().filter(|slot| slot.database == super::process::database()).collect()
+    of(super::process::database())
+}
+
+fn of(database: Oid) -> Vec<Slot> {
+    in_cluster().into_iter().filter(|slot| slot.database == database).collect()
 }
 
 /// Needs no transaction.
@@ -77,7 +81,11 @@ pub fn in_cluster() -> Vec<Slot> {
 }
 
 pub fn ours() -> Vec<Slot> {
-    in_database().into_iter().filter(|slot| slot.is_ours).collect()
+    ours_in(super::process::database())
+}
+
+pub fn ours_in(database: Oid) -> Vec<Slot> {
+    of(database).into_iter().filter(|slot| slot.is_ours).collect()
 }
 
 pub fn find(name: &str) -> Option<Slot> {

@@ -78,8 +78,8 @@ pub(super) fn with_origin<T>(origin: u16, work: impl FnOnce() -> T) -> T {
     work()
 }
 
-/// Runs `work`, whose rows no capture has to decode.
-pub fn as_capture<T>(work: impl FnOnce() -> T) -> T {
+/// Runs `work`, whose row changes our decoders pass over without looking their tables up.
+pub fn unseen_by_capture<T>(work: impl FnOnce() -> T) -> T {
     with_origin(CAPTURE_ORIGIN, work)
 }
 
@@ -91,6 +91,12 @@ pub fn is_durable(through: Lsn) -> bool {
         return false;
     }
     through <= flushed()
+}
+
+/// Logs the running transactions, which gives slots a later place to restart from.
+pub fn log_running_transactions() {
+    // SAFETY: what the background writer does, outside any transaction.
+    unsafe { pg_sys::LogStandbySnapshot() };
 }
 
 /// Adds a message to the current transaction, which our decoder gets in order with the rows.

@@ -69,6 +69,7 @@ pub fn create(call: &Call) -> Result<()> {
         prerequisites::check_for(&set)?;
     }
     apply_retention(arguments, &set)?;
+    super::limits::apply(arguments, &set)?;
     sets::update(&ChangeSet { description, stop_on_ddl, ..set })
 }
 
@@ -179,6 +180,7 @@ pub fn alter(call: &Call) -> Result<()> {
         (set.stop_position, set.stop_time) = (None, None);
     }
     apply_retention(arguments, &set)?;
+    super::limits::apply(arguments, &set)?;
     sets::update(&set)
 }
 
@@ -241,6 +243,8 @@ pub fn remove(call: &Call) -> Result<()> {
         .oracle(31411)
         .hint(format!("Drop its change tables first: SELECT cdc_publish.drop_change_table({schema}, {table_name}, 'N');")));
     }
+    // This waits for subscriptions that are being created.
+    sets::delete(&set)?;
     // With the tables gone, these have no views and nothing to read.
     for subscription in subscriptions::in_set(set.id)? {
         subscriptions::delete(subscription.handle)?;
@@ -250,7 +254,7 @@ pub fn remove(call: &Call) -> Result<()> {
         ))
         .notice();
     }
-    sets::delete(&set)
+    Ok(())
 }
 
 /// A publisher can drop anyone's subscription to their own set or their own tables.

@@ -111,6 +111,12 @@ impl Plan {
             Occasion::Ddl { time_zone } => time_zone,
             Occasion::Rows => None,
         };
+        // A publisher who has the key may be waiting for the tail, which a worker holds by now.
+        if !table.is_synchronous && !table.key().try_lock(Mode::Exclusive) {
+            let message =
+                format!("change table {} is being changed", relation::display(table.relation));
+            return Err(Error::new(SqlState::ERRCODE_LOCK_NOT_AVAILABLE, message));
+        }
         alter(table, || {
             for column in &self.adopted {
                 tables::rebind_column(table.id, &column.name, column.number)?;

@@ -4,6 +4,7 @@ pub mod definition;
 pub mod follow;
 pub mod footing;
 pub mod layout;
+pub mod limits;
 pub mod load;
 mod output;
 pub mod positions;

@@ -7,13 +7,14 @@ use super::synchronous;
 use crate::catalog::home::{self, Origin};
 use crate::catalog::sets::{self, ChangeSet, Interruption};
 use crate::catalog::sources::{self, Definition};
-use crate::catalog::{self, segments, tables};
+use crate::catalog::{self, tables};
 use crate::change::{Contents, Event, Operation};
 use crate::pg::lock::{Key, Mode};
 use crate::pg::spi::Sees;
 use crate::pg::{Error, Oid, Result, relation, wal};
+use crate::store::footing;
 use crate::store::positions::{Clock, LEAP, RSIDS_PER_BYTE};
-use crate::store::{footing, rows};
+use crate::store::rows::{self, Range};
 
 const ADOPTING: Key = Key { class: 8, id: 0 };
 
@@ -102,8 +103,7 @@ fn take_over(source: Oid) -> Result<bool> {
 fn lift_positions(set: &ChangeSet) -> Result<()> {
     let mut highest = home::highest_cscn(set.id)?;
     for table in tables::in_set(set.id)? {
-        highest = rows::highest(segments::tail(table.id)?.relation)?
-            .map_or(highest, |last| last.max(highest));
+        highest = rows::last(&table, Range { after: highest, ..Range::ALL })?.unwrap_or(highest);
     }
     let lift =
         if highest > 0 { (highest + LEAP - Clock::from(set).cscn(wal::end())).max(0) } else { 0 };

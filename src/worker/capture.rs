@@ -37,6 +37,7 @@ pub fn own_set(seat: &Seat) -> Result<Option<ChangeSet>> {
 /// Returns when there is nothing more for this worker to do.
 fn capture(seat: &'static Seat) -> Result<()> {
     let Some(assignment) = xact::run(|| duty::of_seat(seat))? else { return Ok(()) };
+    seat.set_remote(assignment.set.is_remote);
     let doing = match assignment.duty {
         Duty::Deliver => "capturing",
         Duty::Park => "parking the changes of",

@@ -59,6 +59,11 @@ fn databases() -> Result<Vec<Oid>> {
     xact::run(|| Ok(process::databases()))
 }
 
+/// A worker would wait to connect to such a database, and the others would wait for that worker.
+fn is_claimed(database: u32) -> Result<bool> {
+    xact::run(|| Ok(crate::pg::database::is_claimed(database.into())))
+}
+
 impl Launcher {
     fn visit(&mut self, database: u32, within: Duration) {
         let due = Instant::now() + within;
@@ -101,7 +106,9 @@ impl Launcher {
             let Some((&database, _)) = first.filter(|(_, due)| **due <= Instant::now()) else {
                 break;
             };
-            if self.is_open(database)? {
+            if is_claimed(database)? {
+                self.visits.insert(database, Instant::now() + PAUSE);
+            } else if self.is_open(database)? {
                 let started = Worker::start(&Job::Supervise { database: database.into() })?;
                 desk.is_short_of_workers.store(started.is_none(), SeqCst);
                 let Some(worker) = started else { break };
@@ -120,7 +127,9 @@ impl Launcher {
         let first = self.households.iter().min_by_key(|(_, household)| household.kept);
         let due = first.filter(|(_, household)| household.kept.elapsed() >= interval.min(ROUND));
         let Some((&database, &Household { purged, .. })) = due else { return Ok(()) };
-        if self.is_open(database)? {
+        if is_claimed(database)? {
+            self.households.insert(database, Household { kept: Instant::now(), purged });
+        } else if self.is_open(database)? {
             let purge = purged.is_none_or(|purged| purged.elapsed() >= interval);
             self.housekeeper = Worker::start(&Job::KeepHouse { database: database.into(), purge })?;
             if self.housekeeper.is_some() {

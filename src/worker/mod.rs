@@ -10,6 +10,7 @@ mod capture;
 mod commit;
 mod delivery;
 mod duty;
+mod eviction;
 mod gap;
 mod housekeeper;
 mod launcher;
@@ -107,6 +108,7 @@ fn override_session_defaults() {
 
 pub fn install() -> Result<()> {
     commit::install();
+    pg::database::on_claim(eviction::clear);
     if process::is_preloading() {
         pg::shmem::request::<shared::Area>();
         process::register(&Job::Launch)?;

@@ -90,3 +90,17 @@ fn a_table_dropped_while_the_worker_reads_its_configuration_does_not_stop_the_se
     assert_eq!(db.changes("t_ct", "id"), ["I|1"]);
     assert!(!cluster.log().contains("WARNING"));
 }
+
+#[test]
+fn following_ddl_does_not_deadlock_with_a_publisher() {
+    let cluster = Cluster::with_cdc();
+    let (mut db, mut publisher) = (subscribed(&cluster, &["t"]), cluster.connect());
+    // This takes the table's key, and nothing that capture locks to write.
+    publisher.run("BEGIN; SELECT cdc_publish.alter_change_table('public', 't_ct', on_content_change => 'mark')");
+    db.run("ALTER TABLE t ADD n int; INSERT INTO t VALUES (1, 2)");
+    db.error("SELECT cdc_subscribe.wait_for_capture('s', '300 ms')").assert_code("57014");
+    publisher.run("LOCK t_ct; COMMIT");
+    db.run(WAIT);
+    assert_eq!(db.changes("t_ct", "id, n"), ["I|1|2"]);
+    assert!(!cluster.log().contains("WARNING"));
+}

@@ -171,11 +171,14 @@ impl<F: Feed> Delivery<F> {
             let begun = self.feed.position();
             let outcome = self.advance()?;
             self.seat.set_pace(self.meter.read(self.progress.last_rsid), self.progress.complete_at);
-            process::report_statistics();
             match outcome {
                 Outcome::Behind => {}
                 Outcome::Held => self.feed.rest(true, false),
-                Outcome::CaughtUp => self.feed.rest(false, self.feed.position() > begun),
+                Outcome::CaughtUp if self.feed.position() > begun => self.feed.rest(false, true),
+                Outcome::CaughtUp => {
+                    process::report_statistics();
+                    self.feed.rest(false, false);
+                }
                 end => return Ok(end),
             }
         }
@@ -271,6 +274,10 @@ impl<F: Feed> Delivery<F> {
 
     /// Whether enough WAL has gone by that the slot should let go of it.
     fn is_bookmark_due(&mut self) -> bool {
+        let asked = self.seat.asked_bookmark();
+        if self.bookmark < asked && asked <= self.feed.position() {
+            return true;
+        }
         let passed = self.feed.position().bytes_after(self.bookmark);
         passed >= STRIDE || passed > 0 && self.unconfirmed.is_empty() && self.feed.wants_bookmark()
     }
@@ -347,15 +354,20 @@ impl<F: Feed> Delivery<F> {
         let batch = &self.feed.queue().waiting()[..count];
         let sources: FxHashSet<Oid> =
             batch.iter().flat_map(|transaction| transaction.changes.sources()).collect();
+        let events = batch.iter().flat_map(|transaction| transaction.changes.events());
+        let reshaped: Vec<_> =
+            events.filter(|event| event.reshapes).map(|event| event.source).collect();
         let targets: Vec<_> = self
             .targets
             .iter()
             .filter(|target| sources.contains(&target.source))
             .cloned()
             .collect();
-        if !targets.iter().all(|target| lock::try_relation(target.tail, Mode::RowExclusive))
-            || self.is_stale()
-        {
+        let is_locked = |target: &Rc<Target>| {
+            (!reshaped.contains(&target.source) || target.table.key().try_lock(Mode::Exclusive))
+                && lock::try_relation(target.tail, Mode::RowExclusive)
+        };
+        if !targets.iter().all(is_locked) || self.is_stale() {
             return Ok(None);
         }
         let Self { set, progress, feed, player, .. } = self;

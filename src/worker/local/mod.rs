@@ -54,6 +54,7 @@ pub fn capture(seat: &'static Seat, assignment: Assignment) -> Result<Result<(),
         reader: LocalReader::default(),
         limit: Lsn::default(),
         time: Timestamp::now(),
+        last_nudge: Lsn::default(),
     };
     Ok(Delivery::new(seat, assignment, feed).run()?.gap())
 }
@@ -84,6 +85,8 @@ pub struct LocalFeed {
     /// The end of the flushed WAL, at or after `time`.
     limit: Lsn,
     time: Timestamp,
+    /// Where we last logged the running transactions.
+    last_nudge: Lsn,
 }
 
 impl LocalFeed {
@@ -145,6 +148,11 @@ impl Feed for LocalFeed {
 
     fn confirm(&mut self, position: Lsn) -> Result<()> {
         self.decoder.confirm(position);
+        // The server logs them only every 15 seconds, and never if it keeps crashing.
+        if position.bytes_after(self.decoder.restart().max(self.last_nudge)) >= 2 * STRIDE {
+            wal::log_running_transactions();
+            self.last_nudge = wal::end();
+        }
         Ok(())
     }
 

@@ -99,7 +99,7 @@ fn drops_in_the_replica_role_leave_nothing_behind(mode: Mode) {
     );
     let catalog = "pg_class WHERE relnamespace = 'cdc_internal'::regnamespace AND relkind = 'r'";
     for table in db.rows(&format!("SELECT relname FROM {catalog} AND relname <> 'change_source'")) {
-        let predefined = i64::from(["change_set", "progress", "secret"].contains(&table.as_str()));
+        let predefined = i64::from(["change_set", "home", "progress", "secret"].contains(&table.as_str()));
         assert_eq!(db.count(&format!("cdc_internal.{table}")), predefined, "{table}");
     }
 }
@@ -244,7 +244,7 @@ fn the_applications_commit_succeeds_whatever_state_it_is_in() {
     application
         .run("BEGIN; SET LOCAL temp_file_limit = '1MB'; INSERT INTO t VALUES (0); SAVEPOINT a");
     application
-        .error("INSERT INTO t SELECT n, repeat('x', 1000) FROM generate_series(1, 5000) n")
+        .error("INSERT INTO t SELECT n, md5(n::text) FROM generate_series(1, 100000) n")
         .assert_code("53400");
     application.run("ROLLBACK TO a; COMMIT");
     assert_eq!(captured(&mut db, "t_ct", "id"), ["T|NULL", "T|NULL", "I|0"]);

@@ -203,3 +203,40 @@ pub fn assert_ora(db: &mut Session, number: u32, sql: &str) {
     let error = db.error(sql);
     assert!(is_ora(&error, number), "not ORA-{number}: {error:#?}");
 }
+
+/// A column of [`SET`]'s row in `cdc_monitor.change_sets`, or an expression over it.
+pub fn status(expression: &str) -> String {
+    format!("SELECT {expression} FROM cdc_monitor.change_sets WHERE set_name = '{SET}'")
+}
+
+/// Moves the log on by so many files, of 16 MB each.
+pub fn skip_wal(db: &mut Session, files: u32) {
+    for _ in 0..files {
+        db.run("SELECT pg_logical_emit_message(true, 'test', ''); SELECT pg_switch_wal()");
+    }
+}
+
+/// Has the paused [`SET`] hold too much WAL, and waits until its slot is past all that `source` has.
+#[track_caller]
+pub fn park(source: &mut Session) {
+    let end = source.value("SELECT pg_current_wal_lsn()");
+    skip_wal(source, 3);
+    source.wait_for_value(
+        &format!("SELECT bool_and(confirmed_flush_lsn > '{end}') FROM pg_replication_slots"),
+        "t",
+    );
+}
+
+pub const RECOVER_GAP: &str = "SELECT cdc_publish.recover_gap('s')";
+pub const MARK_GAP: &str = "SELECT cdc_publish.recover_gap('s', 'Marker')";
+pub const SUSPEND: &str = "SELECT cdc_publish.suspend_capture()";
+pub const RESUME: &str = "SELECT cdc_publish.resume_capture()";
+pub const HEALTH: &str = "SELECT severity, object FROM cdc_monitor.health_check()";
+
+/// Disables [`SET`], and waits until nothing holds its slot.
+#[track_caller]
+pub fn pause(db: &mut Session) {
+    db.disable_set(SET);
+    db.wait_for_value(&status("worker_pid"), "NULL");
+    db.wait_for_value("SELECT count(*) FROM pg_replication_slots WHERE active", "0");
+}

@@ -140,13 +140,18 @@ fn the_extension_reports_a_truncated_partition() {
 }
 
 #[test]
-fn another_table_under_the_sources_name_is_marked_once() {
+fn another_table_under_the_sources_name_is_marked_each_time() {
     for far in both_sources() {
         let mut pair = Pair::of(far, TABLE_T);
         pair.capture(&["t"]);
         pair.source.run("ALTER TABLE t RENAME TO old; CREATE TABLE t (LIKE old)");
         pair.db.wait_for_capture(SET);
         assert_eq!(pair.captured("0"), ["X|0"]);
+        pair.source.run("DROP TABLE t");
+        pair.db.wait_for_capture(SET);
+        pair.source.run("CREATE TABLE t ()");
+        pair.db.wait_for_capture(SET);
+        assert_eq!(pair.captured("0"), ["X|0", "X|0"]);
     }
 }
 
@@ -183,4 +188,30 @@ fn a_table_that_can_no_longer_be_captured_stops_the_set_and_stays_writable() {
         assert!(wait_for_stop(&mut pair.db).contains("cannot be captured"));
         pair.source.run("INSERT INTO t VALUES (1); UPDATE t SET v = 'a'");
     }
+}
+
+#[test]
+fn a_disabled_set_too_unpublishes_a_table_that_gains_a_virtual_column() {
+    if server_major() < 18 {
+        return;
+    }
+    let mut pair = Pair::start(TABLE_T);
+    pair.db.publish(SET, "t");
+    pair.source.run("ALTER TABLE t ADD g int GENERATED ALWAYS AS (id) VIRTUAL");
+    pair.source.wait_for_value("SELECT count(*) FROM pg_publication_rel", "0");
+    pair.source.run("INSERT INTO t VALUES (1); UPDATE t SET v = 'a'");
+    pair.db.enable_set(SET);
+    assert!(wait_for_stop(&mut pair.db).contains("virtual"));
+}
+
+#[test]
+fn a_partition_that_was_added_later_gets_its_identity_back() {
+    let mut pair = Pair::start("CREATE TABLE t (id int PRIMARY KEY) PARTITION BY LIST (id)");
+    pair.capture(&["t"]);
+    pair.source.run("CREATE TABLE p PARTITION OF t DEFAULT");
+    let identity = "SELECT relreplident FROM pg_class WHERE relname = 'p'";
+    pair.db.wait_for_capture(SET);
+    assert_eq!(pair.source.value(identity), "f");
+    pair.db.run("SELECT cdc_publish.drop_change_table('public', 't_ct', 'Y')");
+    pair.source.wait_for_value(identity, "d");
 }

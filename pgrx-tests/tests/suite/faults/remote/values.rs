@@ -221,6 +221,20 @@ fn v8_a4_awkward_names_stay_text() {
 }
 
 #[test]
+fn v8_too_many_columns_are_refused() {
+    let table = |name: &str, width: u32| {
+        let columns: Vec<_> = (1..=width).map(|n| format!("c{n} smallint")).collect();
+        format!("CREATE TABLE {name} ({});", columns.join(", "))
+    };
+    let mut pair = Pair::start(&(table("widest", 1600) + &table("t", 1590)));
+    pair.db.error(&create_table("widest_ct", "widest", "")).assert_code("54011");
+    pair.db.run(&create_table("widest_ct", "widest", "'c1600'"));
+    let mut replica = pair.capture(&["t"]);
+    pair.replay_each(&mut replica, &["INSERT INTO t (c1) VALUES (1); UPDATE t SET c1590 = 2; INSERT INTO widest (c1600) VALUES (3)"]);
+    assert_eq!(pair.db.changes("widest_ct", "c1600"), ["I|3"]);
+}
+
+#[test]
 fn v9_partitions_are_captured_as_their_parent() {
     for far in [plain_source().start_empty(), Cluster::with_cdc()] {
         let mut pair = Pair::of(far,
