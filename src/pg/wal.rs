@@ -62,19 +62,33 @@ pub fn last_commit() -> Lsn {
     Lsn(unsafe { pg_sys::XactLastCommitEnd })
 }
 
-/// Runs `work` with `origin` on the records that it writes, but not on the commit.
+/// Runs `work` with `origin` on the records that it writes, but not on the commit or the abort. The
+/// server would crash there, as the origin has no state to advance.
 pub(super) fn with_origin<T>(origin: u16, work: impl FnOnce() -> T) -> T {
-    struct Restore(u16);
+    unsafe extern "C-unwind" fn restore(_: i32, former: pg_sys::Datum) {
+        // SAFETY: sets a variable of the process.
+        unsafe { pg_sys::replorigin_session_origin = former.value() as u16 }
+    }
+
+    struct Restore(pg_sys::Datum);
 
     impl Drop for Restore {
         fn drop(&mut self) {
-            // SAFETY: sets a variable of the process.
-            unsafe { pg_sys::replorigin_session_origin = self.0 }
+            // SAFETY: the callback is the last one registered.
+            unsafe {
+                restore(0, self.0);
+                pg_sys::cancel_before_shmem_exit(Some(restore), self.0);
+            }
         }
     }
 
-    // SAFETY: swaps a variable of the process.
-    let _restore = Restore(unsafe { (&raw mut pg_sys::replorigin_session_origin).replace(origin) });
+    // SAFETY: as in `PG_ENSURE_ERROR_CLEANUP`, the callback covers a FATAL error, which does not unwind.
+    let _restore = unsafe {
+        let former = pg_sys::replorigin_session_origin.into();
+        pg_sys::before_shmem_exit(Some(restore), former);
+        pg_sys::replorigin_session_origin = origin;
+        Restore(former)
+    };
     work()
 }
 

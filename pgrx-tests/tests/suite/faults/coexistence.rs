@@ -99,7 +99,8 @@ fn drops_in_the_replica_role_leave_nothing_behind(mode: Mode) {
     );
     let catalog = "pg_class WHERE relnamespace = 'cdc_internal'::regnamespace AND relkind = 'r'";
     for table in db.rows(&format!("SELECT relname FROM {catalog} AND relname <> 'change_source'")) {
-        let predefined = i64::from(["change_set", "home", "progress", "secret"].contains(&table.as_str()));
+        let predefined =
+            i64::from(["change_set", "home", "progress", "secret"].contains(&table.as_str()));
         assert_eq!(db.count(&format!("cdc_internal.{table}")), predefined, "{table}");
     }
 }

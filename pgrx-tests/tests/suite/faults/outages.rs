@@ -57,9 +57,9 @@ fn p7_shutdown_is_prompt_at_rest() {
 
 #[test]
 fn p7_shutdown_is_prompt_inside_a_huge_transaction() {
-    let (cluster, mut db) = start_with(Cluster::builder().setting("test.work", "1000000"), TABLE_T);
+    let (cluster, mut db) = start_with(Cluster::builder().setting("test.work", "200000"), TABLE_T);
     Mode::LogBased.capture(&mut db, &["t"]);
-    // Makes the transaction take many minutes to write, in code that serves no interrupts.
+    // Makes the transaction take minutes to write, in code that serves no interrupts.
     db.run(
         "ALTER TABLE t_ct ADD CHECK (sha512(rpad('', current_setting('test.work')::int)::bytea) <> '')",
     );
@@ -78,6 +78,20 @@ fn p7_shutdown_is_prompt_inside_a_huge_transaction() {
     let mut db = cluster.connect();
     db.wait_for_capture(SET);
     assert_eq!(db.value("SELECT count(*), count(DISTINCT id) FROM t_ct"), "100000|100000");
+}
+
+#[test]
+fn p7_a_worker_that_is_ended_in_mid_write_takes_nothing_down() {
+    let (cluster, mut db) = start(TABLE_T);
+    Mode::LogBased.capture(&mut db, &["t"]);
+    db.wait_for_capture(SET);
+    let mut blocker = cluster.connect();
+    blocker.run("BEGIN; SELECT FROM cdc_internal.progress FOR UPDATE");
+    commit_each(&mut db, [1]);
+    db.wait_for_value(&format!("SELECT wait_event_type FROM {WORKERS}"), "Lock");
+    assert_eq!(db.value(&format!("SELECT pg_terminate_backend(pid, 60000) FROM {WORKERS}")), "t");
+    blocker.run("COMMIT");
+    assert_eq!(captured(&mut db, "t_ct", "id"), ["I|1"]);
 }
 
 #[test]

@@ -15,7 +15,7 @@ const SLOTS: &str = "SELECT count(*) FROM pg_replication_slots";
 impl Pair {
     fn pause(&mut self) {
         self.db.disable_set(SET);
-        self.source.wait_for_value(&format!("{SLOTS} WHERE active"), "0");
+        self.source.wait_for_value(&format!("{SLOTS} WHERE active AND slot_type = 'logical'"), "0");
     }
 
     fn set(&mut self, setting: &str) {
