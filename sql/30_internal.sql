@@ -47,6 +47,10 @@ SELECT CASE WHEN EXISTS (SELECT FROM cdc_internal.home h, pg_control_system() c,
               OR EXISTS (SELECT FROM cdc_internal.source) THEN 'restored'
             ELSE 'unused' END AS origin;
 
+CREATE VIEW cdc_internal.stray_table AS
+SELECT tgrelid::regclass AS relation FROM pg_trigger WHERE tgfoid = 'cdc_internal.on_trigger'::regproc
+EXCEPT SELECT relation FROM cdc_internal.source_member;
+
 -- What the current role may see. The dictionary and the monitor are built on these views, which
 -- nobody can read directly.
 

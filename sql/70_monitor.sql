@@ -55,6 +55,7 @@ FROM cdc_internal.table_info t
          FROM cdc_internal.change_column c
               JOIN pg_attribute gone ON (gone.attrelid, gone.attnum) = (t.source, c.source_number) AND gone.attisdropped
               JOIN pg_attribute a ON (a.attrelid, a.attname) = (t.source, c.name)
+         WHERE c.table_id = t.id
          UNION ALL
          SELECT 'row_id$ is NULL, since a column of the key has been dropped',
                 'Drop row_id$ with cdc_publish.alter_change_table, and add it again.'

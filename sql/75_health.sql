@@ -63,6 +63,10 @@ BEGIN ATOMIC
                'Remove the cause, or give the slot up with cdc_publish.drop_change_source.'
         FROM cdc_monitor.leftovers WHERE error IS NOT NULL
         UNION ALL
+        SELECT 'critical', 'table ' || relation, 'it has triggers of pg_cdc''s, but is not captured',
+               'A restore of the schema alone leaves this. Run: SELECT cdc_publish.resume_capture(); and publish the table again.'
+        FROM cdc_internal.stray_table
+        UNION ALL
         SELECT 'warning', 'reservation ' || first_scn, 'its replication slot is gone', 'Call cdc_capture_adm.build again.'
         FROM cdc_monitor.reservations WHERE state = 'lost'
     ) AS problems (severity, object, problem, fix)

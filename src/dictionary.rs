@@ -11,6 +11,7 @@ use crate::pg::lock::{self, Mode};
 use crate::pg::{Lsn, Oid, Result, Timestamp, relation, role, wal};
 use crate::store;
 use crate::store::rows::{self, Range};
+use crate::subscribe::lookup;
 use crate::worker::{prerequisites, shared};
 
 const PG_MONITOR: Oid = Oid::from_u32(3373);
@@ -45,6 +46,9 @@ fn worker_status(call: &Call) -> Result<Option<String>> {
     let Some(set) = set.filter(|set| set.slot_id.is_some() && !wal::is_in_recovery()) else {
         return Ok(None);
     };
+    if !role::acts_for(PG_MONITOR) && !lookup::may_see(&set)? {
+        return Ok(None);
+    }
     let Some(seat) = shared::find_seat(set.id, set.slot_id) else {
         let is_short = shared::desk().is_some_and(|desk| desk.is_short_of_workers.load(SeqCst));
         let lack = prerequisites::check_for(&set)

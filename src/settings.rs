@@ -96,6 +96,10 @@ pub fn is_too_much_wal(bytes: u64) -> bool {
     exceeds(bytes, &MAX_HELD_WAL)
 }
 
+pub fn excess_wal(bytes: u64) -> u64 {
+    bytes.saturating_sub((MAX_HELD_WAL.get().max(0) as u64) << 20)
+}
+
 pub fn is_too_much_parked(bytes: u64) -> bool {
     exceeds(bytes, &MAX_PARKED_SIZE)
 }

@@ -79,6 +79,20 @@ pub fn announce(set: i32, is_synchronous: bool) {
     }
 }
 
+/// Has every backend reload, and a supervisor look at the database.
+pub fn announce_adoption() {
+    const NO_SET: i32 = 0;
+    announce(NO_SET, true);
+}
+
+/// Whether a pg_dump is connected. Dropping a table that it has listed but not locked would fail it.
+pub fn is_being_dumped() -> Result<bool> {
+    query_one(
+        "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE application_name = 'pg_dump' AND datname = current_database())",
+        &[],
+    )
+}
+
 fn announce_load(set: i32, is_synchronous: bool) {
     record(set, is_synchronous, true);
 }

@@ -40,6 +40,10 @@ pub fn after(set: i32, (position, part): (Lsn, i32)) -> Result<Vec<Part>> {
     )
 }
 
+pub fn remove_all(set: i32) -> Result<()> {
+    remove_before(set, Lsn(u64::MAX)).map(drop)
+}
+
 /// Returns the length of the records.
 pub fn remove_before(set: i32, position: Lsn) -> Result<i64> {
     wal::unseen_by_capture(|| {

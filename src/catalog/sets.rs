@@ -171,7 +171,7 @@ pub fn give_up_slot(set: &mut ChangeSet) -> Result<()> {
     }
     (set.slot_id, set.publication, set.remote_slot, set.first_scn) = (None, None, None, None);
     set.interruption = None;
-    super::parked::remove_before(set.id, super::remote::NOT_STARTED).map(drop)
+    super::parked::remove_all(set.id)
 }
 
 pub fn delete(set: &ChangeSet) -> Result<()> {
@@ -255,6 +255,8 @@ record! {
         pub remedy: Option<String>,
         /// The position of the DDL that stopped it.
         pub ddl_position: Option<Lsn>,
+        /// Why a set that has stopped cannot be watched, or cannot park.
+        pub later_error: Option<String>,
     }
 }
 

@@ -203,6 +203,11 @@ pub fn containing(tables: &[Oid]) -> Result<Vec<Oid>> {
     )
 }
 
+/// The tables that have our triggers and no reader, as after a restore of the schema alone.
+pub fn strays() -> Result<Vec<Oid>> {
+    query("TABLE cdc_internal.stray_table", &[])
+}
+
 pub fn all_members() -> Result<Vec<Oid>> {
     query("SELECT DISTINCT relation FROM cdc_internal.source_member", &[])
 }

@@ -44,7 +44,13 @@ impl RemoteColumn {
     /// A column whose type is missing here is kept as text.
     pub fn here(&self) -> Column {
         let data_type = self.own_type().unwrap_or(Type::plain(types::TEXTOID));
-        Column { number: self.number, name: self.name.clone(), data_type, collation: Oid::INVALID }
+        Column {
+            number: self.number,
+            name: self.name.clone(),
+            data_type,
+            collation: Oid::INVALID,
+            makeup: Vec::new(),
+        }
     }
 }
 

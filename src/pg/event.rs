@@ -35,6 +35,14 @@ impl Command {
         }
     }
 
+    /// Whether it gives something another name or schema.
+    pub fn renames(&self) -> bool {
+        // SAFETY: the tree lives as long as the event.
+        [NodeTag::T_RenameStmt, NodeTag::T_AlterObjectSchemaStmt]
+            .into_iter()
+            .any(|tag| unsafe { pgrx::is_a(self.tree, tag) })
+    }
+
     pub fn retypes_columns(&self) -> bool {
         !self.alterations(AlterTableType::AT_AlterColumnType).is_empty()
     }

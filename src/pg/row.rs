@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::memory::Arena;
 use super::relation::Relation;
-use super::types::Type;
+use super::types::{self, Type};
 use super::value::Value;
 use super::{ffi, text};
 
@@ -37,6 +37,14 @@ pub struct Column {
     /// For a domain, its base type.
     pub data_type: Type,
     pub collation: Oid,
+    pub makeup: Vec<types::Field>,
+}
+
+impl Column {
+    /// Whether values that were stored when this was read can be read now.
+    pub fn is_readable(&self) -> bool {
+        self.data_type.exists() && !self.makeup.iter().any(|field| field.has_changed_type())
+    }
 }
 
 impl Relation {
@@ -69,6 +77,7 @@ impl Relation {
             name: text::from_name(&attribute.attname),
             data_type: Type { oid: attribute.atttypid, modifier: attribute.atttypmod }.base(),
             collation: attribute.attcollation,
+            makeup: Type::plain(attribute.atttypid).makeup(),
         })
         .collect()
     }

@@ -1,6 +1,6 @@
 //! Values as the bytes that a table has for them, and rows made of such bytes again.
 //!
-//! That is exact, runs nobody's code, and holds through a change to the type, as a table does.
+//! That is exact, runs nobody's code, and holds through the changes to a type that a table does.
 
 use std::borrow::Cow;
 

@@ -19,6 +19,23 @@ pub struct Type {
     pub modifier: i32,
 }
 
+/// A field of a composite type, at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    relation: Oid,
+    number: i16,
+    type_oid: Oid,
+}
+
+impl Field {
+    /// The server lets a field change its type while no table has a column of the composite.
+    pub fn has_changed_type(self) -> bool {
+        // SAFETY: a catalog look-up, which gives zero for a field that has been dropped.
+        ![Oid::INVALID, self.type_oid]
+            .contains(&unsafe { pg_sys::get_atttype(self.relation, self.number) })
+    }
+}
+
 impl Type {
     pub const fn plain(oid: Oid) -> Self {
         Self { oid, modifier: -1 }
@@ -52,6 +69,36 @@ impl Type {
     pub fn exists(self) -> bool {
         // SAFETY: a catalog look-up, which gives zero for a missing type.
         unsafe { pg_sys::get_typtype(self.oid) != 0 }
+    }
+
+    /// The fields of the composite types that its values are made of.
+    pub fn makeup(self) -> Vec<Field> {
+        let mut fields = Vec::new();
+        let mut pending = vec![self.oid];
+        while let Some(oid) = pending.pop() {
+            if oid == Oid::INVALID || Self::plain(oid).is_built_in() {
+                continue;
+            }
+            // SAFETY: catalog look-ups, which give zero where a type is not of their kind.
+            unsafe {
+                let oid = pg_sys::getBaseType(oid);
+                pending.extend([
+                    pg_sys::get_element_type(oid),
+                    pg_sys::get_range_subtype(oid),
+                    pg_sys::get_multirange_range(oid),
+                ]);
+                let relation = pg_sys::get_typ_typrelid(oid);
+                for number in (1..).take_while(|number| {
+                    relation != Oid::INVALID
+                        && !pg_sys::get_attname(relation, *number, true).is_null()
+                }) {
+                    let type_oid = pg_sys::get_atttype(relation, number);
+                    fields.push(Field { relation, number, type_oid });
+                    pending.push(type_oid);
+                }
+            }
+        }
+        fields
     }
 
     /// Only built-in types keep their OIDs.

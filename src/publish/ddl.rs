@@ -11,6 +11,7 @@ use crate::pg::event::Command;
 use crate::pg::{Error, Local, Oid, Result, SqlState, relation, role};
 use crate::store::{self, definition, follow, footing};
 use crate::worker::adoption;
+use crate::worker::waiting::RESUME_HINT;
 
 /// `AT_REWRITE_DEFAULT_VAL` and `AT_REWRITE_COLUMN_REWRITE`.
 const REWRITES_FOR_DEFAULT: i32 = 2;
@@ -35,7 +36,7 @@ pub fn on_event(command: &Command) -> Result<()> {
         refuse_imitation()?;
     }
     if !adoption::ensure_unless_restored()? {
-        return Ok(());
+        return refuse_unless_restoring(command);
     }
     match command.event.as_str() {
         "ddl_command_start" => on_start(command),
@@ -54,6 +55,25 @@ pub fn on_event(command: &Command) -> Result<()> {
         }
         "sql_drop" => on_drop(command),
         _ => on_end(command),
+    }
+}
+
+/// Until a restored catalog is adopted, refuses the DDL on our tables that no restore runs, and that
+/// adoption could not tell from its result.
+fn refuse_unless_restoring(command: &Command) -> Result<()> {
+    let touched = match command.event.as_str() {
+        "sql_drop" => known::dropped()?.iter().map(|object| object.relation).collect(),
+        "table_rewrite" => vec![known::rewritten_table()?.0],
+        "ddl_command_end" if command.renames() => {
+            [known::touched_tables()?, known::renamed()?].concat()
+        }
+        _ => return Ok(()),
+    };
+    match known::containing(&touched)?.is_empty() && tables::owning(&touched)?.is_empty() {
+        true => Ok(()),
+        false => Err(Error::wrong_state("capture has not been resumed since the database was restored")
+            .detail("Until it is, captured tables and change tables cannot be dropped, renamed or rewritten.")
+            .hint(RESUME_HINT)),
     }
 }
 

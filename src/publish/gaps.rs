@@ -2,6 +2,7 @@
 
 use super::remote_tables;
 use crate::arguments::{Arguments, Family};
+use crate::catalog::parked;
 use crate::catalog::sets::{self, ChangeSet, Interruption};
 use crate::pg::call::Call;
 use crate::pg::{Error, Result, xact};
@@ -28,6 +29,10 @@ pub fn recover(call: &Call) -> Result<()> {
     match set.is_remote {
         true => remote_tables::reconnect(&mut set)?,
         false => prerequisites::check_free_slot()?,
+    }
+    if set.interruption != Some(Interruption::Gap) {
+        // What the set cannot get past may be among them.
+        parked::remove_all(set.id)?;
     }
     sets::clear_problem(set.id)?;
     sets::update(&ChangeSet {

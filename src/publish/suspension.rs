@@ -80,7 +80,7 @@ pub fn resume(_: &Call) -> Result<()> {
         }
         sets::update(&set)?;
     }
-    Ok(())
+    footing::adjust(&sources::strays()?)
 }
 
 pub fn refusal(table: Oid) -> Error {

@@ -17,12 +17,15 @@ pub struct Slot {
     /// Its `catalog_xmin`.
     pub horizon: Option<u32>,
     pub is_invalidated: bool,
+    /// The end of the server's log, unless it is a standby.
+    pub end: Option<u64>,
 }
 
 pub fn find(server: &mut Server, name: &str) -> Result<Option<Slot>> {
     server.value(&format!(
         "(SELECT json_build_object('confirmed', coalesce(confirmed_flush_lsn - '0/0', 0), 'horizon', catalog_xmin::text::int8,
-                                   'is_invalidated', wal_status IS NOT DISTINCT FROM 'lost')
+                                   'is_invalidated', wal_status IS NOT DISTINCT FROM 'lost',
+                                   'end', CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_flush_lsn() - '0/0' END)
           FROM pg_replication_slots WHERE slot_name = {})",
         quote_literal(name)
     ))

@@ -70,7 +70,7 @@ impl Plan {
             known.source_number.is_some_and(|number| source.find(number).is_none())
         };
         for (column, _) in
-            new_columns(target, source)?.into_iter().filter(|(column, _)| column.data_type.exists())
+            new_columns(target, source)?.into_iter().filter(|(column, _)| column.is_readable())
         {
             match target.columns.iter().find(|known| known.name == column.name) {
                 Some(known) if is_orphan(known) => plan.adopted.push(column.clone()),
@@ -86,7 +86,7 @@ impl Plan {
             };
             let (current, new) = (column.data_type, now.data_type);
             let is_due = current != new
-                && new.exists()
+                && now.is_readable()
                 && match occasion {
                     Occasion::Rows => !retyping::holds(current, new),
                     Occasion::Ddl { .. } => retyping::is_outgrown(current, new),

@@ -78,6 +78,13 @@ pub fn has_additions(source: Oid) -> Result<bool> {
     Ok(tables.iter().any(|table| table.former_identity.is_some() || !table.triggers.is_empty()))
 }
 
+/// Whether nobody has switched our triggers off, even for a while, or changed the replica identity.
+pub fn is_undisturbed(tables: &[Oid]) -> Result<bool> {
+    Ok(footings(tables)?.iter().all(|table| {
+        table.idle_triggers.is_empty() && (!table.needs_log || table.identity == FULL)
+    }))
+}
+
 /// Gives the tables what their change tables need, and takes away what none needs any more.
 pub fn adjust(tables: &[Oid]) -> Result<()> {
     for table in footings(tables)? {

@@ -143,9 +143,9 @@ impl Output {
             None => self.find_route(shape, source)?,
         };
         if let Some(column) = route.loss(rows, arena) {
-            let reason = match column.data_type.exists() {
+            let reason = match column.is_readable() {
                 true => "the change table could not follow it; see cdc_monitor.change_tables",
-                false => "their type has been dropped",
+                false => "their type has been dropped or redefined",
             };
             self.report_loss(
                 &format!("values of column \"{}\" were left out: {reason}", column.name),

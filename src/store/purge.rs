@@ -128,6 +128,7 @@ impl Plan {
         } else if !force {
             return Ok(None);
         }
+        let is_free = is_free && !crate::catalog::is_being_dumped()?;
         let mut plan = Self { table, limit, spent: Vec::new() };
         for segment in all.into_iter().filter(|segment| segment.after < limit) {
             match is_free && plan.is_spent(&segment)? {

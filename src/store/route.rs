@@ -55,9 +55,8 @@ impl Route {
             Field::Data { source_number, column: Column { data_type: own, .. } } => {
                 match find(*source_number) {
                     None => Step::Absent,
-                    Some((from, position)) if from.data_type == *own => Step::Copy(*position),
                     Some((from, position))
-                        if !from.data_type.exists() || !retyping::holds(*own, from.data_type) =>
+                        if !from.is_readable() || !retyping::holds(*own, from.data_type) =>
                     {
                         lost.push((from.clone(), *position));
                         Step::Absent
@@ -71,9 +70,7 @@ impl Route {
         };
         let steps: Vec<_> = fields.iter().map(&mut step).collect();
         let key = target.table.key_columns.iter().map(|number| {
-            find(*number)
-                .filter(|(column, _)| column.data_type.exists())
-                .map(|(_, position)| *position)
+            find(*number).filter(|(column, _)| column.is_readable()).map(|(_, position)| *position)
         });
         let numbered = |source: &SourceColumns| {
             source.columns.iter().map(|(column, position)| (column.number, *position)).collect()

@@ -19,6 +19,12 @@ pub fn set(name: &str, oracle: u32) -> Result<ChangeSet> {
     })
 }
 
+/// Whether the caller publishes the set, or may read from it.
+pub fn may_see(set: &ChangeSet) -> Result<bool> {
+    let may_read = |table: &ChangeTable| role::may_select(role::current(), table.relation);
+    Ok(set.publisher.is_none_or(role::acts_for) || tables::in_set(set.id)?.iter().any(may_read))
+}
+
 pub fn check_not_ended(set: &ChangeSet) -> Result<()> {
     match set.has_ended {
         false => Ok(()),

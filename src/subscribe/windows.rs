@@ -7,11 +7,11 @@ use crate::arguments::{Arguments, Family};
 use crate::catalog::loads;
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::subscriptions::{self, Marker, Subscription};
-use crate::catalog::tables::{self, ChangeTable};
+use crate::catalog::tables::ChangeTable;
 use crate::pg::call::Call;
 use crate::pg::spi::Sees;
 use crate::pg::text::{quote_identifier, quote_literal};
-use crate::pg::{Error, Oid, Result, SqlState, Timestamp, relation, role, xact};
+use crate::pg::{Error, Oid, Result, SqlState, Timestamp, relation, xact};
 use crate::store::positions::Clock;
 use crate::store::rows::{self, Range};
 use crate::store::{limits, views};
@@ -222,10 +222,7 @@ pub fn wait_for_capture(call: &Call) -> Result<()> {
     let arguments = Arguments::new(call, Family::Set);
     let set = lookup::set(&arguments.name("change_set_name")?, 31410)?;
     let timeout: Duration = arguments.required("timeout", arguments.optional("timeout")?)?;
-    let may_read = |table: &ChangeTable| role::may_select(role::current(), table.relation);
-    if set.publisher.is_some_and(|publisher| !role::acts_for(publisher))
-        && !tables::in_set(set.id)?.iter().any(may_read)
-    {
+    if !lookup::may_see(&set)? {
         return Err(Error::denied(format!("permission denied for change set \"{}\"", set.name))
             .hint("Have its publisher grant you SELECT on one of its change tables."));
     }

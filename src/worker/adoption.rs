@@ -56,19 +56,19 @@ fn adopt(origin: Origin) -> Result<()> {
     }
     home::forget_former_ids()?;
     for set in sets::all()? {
-        // As for a synchronous set, since no worker has a seat yet and there is no slot to wait for.
-        catalog::announce(set.id, true);
         if set.is_synchronous {
             lift_positions(&set)?;
         } else if set.slot_id.is_some() && (unguarded.contains(&set.id) || !was_prepared(&set)?) {
             disown(&set, origin)?;
         }
     }
-    footing::adjust(&sources::all_members()?)
+    catalog::announce_adoption();
+    let members = sources::all_members()?;
+    footing::adjust(&members).and_then(|()| footing::defend(&members))
 }
 
 /// A restore closes the holes that dropped columns have left, and gives types new OIDs. Returns
-/// whether the source is as it was: nothing has watched its DDL since the restore.
+/// whether the source is as it was: only some of its DDL has been refused since the restore.
 fn take_over(source: Oid) -> Result<bool> {
     let is_synchronous = tables::of_source(source)?.iter().any(|table| table.is_synchronous);
     let report = |operation, cause: &str| {
@@ -87,7 +87,8 @@ fn take_over(source: Oid) -> Result<bool> {
     home::renumber_columns(source, &old, &new)?;
     sources::save_definitions(source, &now)?;
     let (added, removed) = sources::update_members(source)?;
-    let is_same = added.is_empty()
+    let is_same = footing::is_undisturbed(&sources::members(source)?)?
+        && added.is_empty()
         && removed.is_empty()
         && then.len() == now.len()
         && then.iter().all(|old| {

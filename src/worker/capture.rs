@@ -5,13 +5,15 @@
 
 use std::time::{Duration, Instant};
 
-use super::duty::{self, Duty};
+use super::duty::{self, Assignment, Duty};
+use super::gap::Gap;
 use super::parking;
 use super::shared::{self, Seat};
 use crate::catalog;
 use crate::catalog::sets::{self, ChangeSet};
 use crate::pg::lock::Mode;
 use crate::pg::{Error, Lsn, Result, decoding, error, process, slot, xact};
+use crate::settings;
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 
@@ -100,9 +102,27 @@ fn report(seat: &Seat, error: &Error) -> Result<Option<i32>> {
     Ok(None)
 }
 
+/// Where parking fails, the WAL that is held instead counts as parked.
+fn is_past_the_cap(seat: &Seat) -> Result<bool> {
+    let Some(Assignment { set, progress, duty: Duty::Park }) = duty::of_seat(seat)? else {
+        return Ok(false);
+    };
+    let held =
+        set.slot_name().and_then(|name| slot::find(&name)).map_or(seat.held(), |slot| slot.held());
+    Ok(settings::is_too_much_parked(
+        settings::excess_wal(held) + progress.parked_bytes.unwrap_or(0) as u64,
+    ) && sets::problem(set.id)?.is_some_and(|problem| problem.later_error.is_some()))
+}
+
 /// After an error that is retried, waits before leaving the seat to a new worker.
 fn fail(seat: &Seat, error: Error) -> Result<()> {
     let generation = seat.generation();
+    if xact::run(|| is_past_the_cap(seat))? {
+        return Gap(format!(
+            "its WAL outgrew pg_cdc.max_parked_size, and could not be parked ({error})"
+        ))
+        .declare(seat);
+    }
     let failures = xact::run(|| report(seat, &error))?;
     seat.set_failed();
     if let Some(failures) = failures {

@@ -1,6 +1,7 @@
 //! Where one slot of a set ends and the next begins.
 
 use super::capture;
+use super::remote::cleanup;
 use super::shared::Seat;
 use crate::catalog::sets::{self, ChangeSet, Interruption, Progress};
 use crate::catalog::{loads, sources, tables};
@@ -43,13 +44,19 @@ impl Gap {
         ))
     }
 
-    /// Stops the worker's set, which thereby gives up a local slot.
-    pub fn declare(self, seat: &Seat) -> Result<()> {
+    /// Stops the worker's set, and gives up its slot. A remote one gets only one try: if someone has
+    /// it in use, they may be the original that this server is a copy of.
+    pub fn declare(mut self, seat: &Seat) -> Result<()> {
+        let own = || Ok(capture::own_set(seat)?.filter(ChangeSet::wants_slot));
+        if let Some(set) = xact::run(own)?.filter(|set| set.is_remote)
+            && let Err(cause) = xact::run(|| Ok(xact::attempt(|| cleanup::remove_slots(&set))))?
+        {
+            let slot = set.remote_slot.unwrap_or_default();
+            self.0 += &format!(" (slot \"{slot}\" may still hold WAL at the source: {cause})");
+        }
         xact::run(|| {
             sets::key(seat.set()).lock(Mode::Exclusive);
-            let Some(set) = capture::own_set(seat)?.filter(ChangeSet::wants_slot) else {
-                return Ok(());
-            };
+            let Some(set) = own()? else { return Ok(()) };
             let error = self.error(&set);
             capture::stop_with(
                 ChangeSet { interruption: Some(Interruption::Gap), ..set },

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use super::delivery::{BUSY_PAUSE, Delivery, Feed, Outcome, Reading};
+use super::delivery::{BUSY_PAUSE, Delivery, Feed, Outcome, Reading, is_within_dates};
 use super::duty::Assignment;
 use super::shared::Seat;
 use crate::catalog::parked::{self, Part};
@@ -33,7 +33,7 @@ pub fn begin(set: &sets::ChangeSet) -> Result<()> {
 
 /// Returns the length of the transactions' records.
 pub fn park(
-    set: i32,
+    set: &sets::ChangeSet,
     targets: &[Rc<Target>],
     batch: &mut [Transaction],
     player: &mut Player,
@@ -41,11 +41,12 @@ pub fn park(
     let names =
         targets.iter().map(|target| Ok((target.source, tables::source_name(target.table.id)?)));
     let (mut encoder, mut bytes) = (Encoder::new(names.collect::<Result<_>>()?), 0);
-    for Transaction { commit, changes } in batch {
+    for Transaction { commit, changes } in batch.iter_mut().filter(|one| is_within_dates(set, one))
+    {
         let mut parts = 0;
         encoder.encode(changes, player, &mut |part| {
             (parts, bytes) = (parts + 1, bytes + part.len() as i64);
-            parked::add(set, commit, parts, part)
+            parked::add(set.id, commit, parts, part)
         })?;
     }
     Ok(bytes)

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 
-pub use self::admission::admit;
-use self::admission::{Halt, is_within_dates};
+use self::admission::Halt;
+pub use self::admission::{admit, is_within_dates};
 use self::meter::Meter;
 use super::duty::{self, Assignment, Duty};
 use super::gap::Gap;
@@ -321,7 +321,7 @@ impl<F: Feed> Delivery<F> {
         let count = self.feed.ready_count();
         let batch = &mut self.feed.queue().waiting()[..count];
         save_layouts(self.set.id, batch)?;
-        let bytes = parking::park(self.set.id, &self.targets, batch, &mut self.player)?;
+        let bytes = parking::park(&self.set, &self.targets, batch, &mut self.player)?;
         self.progress.parked_bytes = self.progress.parked_bytes.map(|before| before + bytes);
         self.save_progress(count)?;
         Ok(Some(Written { transactions: count, grown: Vec::new(), halt: None }))

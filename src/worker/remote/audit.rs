@@ -90,7 +90,11 @@ impl Audit {
     /// Saves what the markers stood for, once all that were taken have been written. A crash before
     /// this only repeats them.
     pub fn retire(&mut self, set: i32) -> Result<()> {
-        for marker in self.markers.extract_if(.., |marker| marker.event.is_none()) {
+        // That of a dropped table stays, since the table is still listed while its marker is parked.
+        for marker in self
+            .markers
+            .extract_if(.., |marker| marker.event.is_none() && marker.standing.is_some())
+        {
             let Some(Standing { membership, is_displaced, .. }) = marker.standing else { continue };
             xact::run(|| {
                 remote::find_table(set, marker.table)?.map_or(Ok(()), |known| {
@@ -165,7 +169,7 @@ fn examine(
         let (name, quoted) = (&table.name, quote_identifier(publication));
         return obstacle(
             Error::wrong_state(format!("publication {quoted} at {} no longer has all changes of table {name}", server.label)).hint(
-                "Put the publication back as it was, with the table in it, and recover the set. If it has been dropped, drop the set's change tables."
+                "Put the publication back as it was, with the table in it. If it has been dropped, call cdc_publish.recover_gap instead."
             ),
         );
     };

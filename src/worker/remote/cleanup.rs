@@ -1,10 +1,11 @@
 //! Removing what dropped sets have left at their sources.
 
 use crate::catalog::remote::{self, Leftover, RemoteTable};
+use crate::catalog::sets::ChangeSet;
 use crate::pg::lock::{self, Key, Mode};
 use crate::pg::process::{self, Worker};
 use crate::pg::{Error, Result, error, wal, xact};
-use crate::remote::{Link, publication, slots};
+use crate::remote::{Link, Server, publication, slots};
 use crate::worker::{Job, shared};
 
 /// Stands for the clean-up where a set's id is settled.
@@ -67,21 +68,46 @@ pub(super) fn remove(is_chosen: impl Fn(&Leftover) -> bool, insists: bool) -> Re
     Ok(())
 }
 
-fn remove_one(leftover: &Leftover) -> Result<Vec<String>> {
-    let identity = Some(leftover.identity.clone());
-    let remove_slot = |given: &String| {
-        let link =
-            Link { given: given.clone(), role: leftover.publisher, identity: identity.clone() };
+/// Removes the slots of a set that has no more use for them. Needs a transaction.
+pub fn remove_slots(set: &ChangeSet) -> Result<()> {
+    let source = remote::source_of(set)?;
+    let slot = set.remote_slot.as_deref().unwrap_or_default();
+    remove_from_both(&Link::to_primary(&source)?, Link::to_standby(&source), slot, |_| Ok(()))
+}
+
+/// Either server may be gone, and the other must not hold WAL for that.
+fn remove_from_both<T>(
+    primary: &Link,
+    standby: Option<Link>,
+    slot: &str,
+    then: impl FnOnce(&mut Server) -> Result<T>,
+) -> Result<T> {
+    let remove_slot = |link: &Link| {
         let mut server = link.connect()?;
-        slots::remove(&mut server, &leftover.slot).map(|()| server)
+        slots::remove(&mut server, slot).map(|()| server)
     };
-    // Either server may be gone, and the other must not hold WAL for that.
-    let on_standby =
-        leftover.standby.as_ref().map(|standby| xact::attempt(|| remove_slot(standby).map(drop)));
-    let (mut primary, mut denied) = (remove_slot(&leftover.link)?, Vec::new());
-    for table in serde_json::from_str::<Vec<RemoteTable>>(&leftover.tables)? {
-        denied.extend(publication::remove_table(&mut primary, &leftover.publication, &table)?);
-    }
-    denied.extend(publication::remove(&mut primary, &leftover.publication)?);
-    on_standby.transpose().map(|_| denied)
+    let on_standby = standby.map(|standby| xact::attempt(|| remove_slot(&standby).map(drop)));
+    let result = then(&mut remove_slot(primary)?)?;
+    on_standby.transpose().map(|_| result)
+}
+
+fn remove_one(leftover: &Leftover) -> Result<Vec<String>> {
+    let link = |given: &String| Link {
+        given: given.clone(),
+        role: leftover.publisher,
+        identity: Some(leftover.identity.clone()),
+    };
+    remove_from_both(
+        &link(&leftover.link),
+        leftover.standby.as_ref().map(link),
+        &leftover.slot,
+        |primary| {
+            let mut denied = Vec::new();
+            for table in serde_json::from_str::<Vec<RemoteTable>>(&leftover.tables)? {
+                denied.extend(publication::remove_table(primary, &leftover.publication, &table)?);
+            }
+            denied.extend(publication::remove(primary, &leftover.publication)?);
+            Ok(denied)
+        },
+    )
 }

@@ -18,7 +18,7 @@ use super::shared::Seat;
 use crate::catalog::remote::{self, ChangeSource};
 use crate::pg::{Lsn, Oid, Result, xact};
 use crate::reader::remote::Catalog;
-use crate::remote::{Link, Server, slots};
+use crate::remote::{Link, Server};
 
 /// A set's source, with a connection to its primary for everything but the stream.
 pub struct Source {
@@ -36,13 +36,6 @@ impl Source {
         let answer = work(&mut server)?;
         self.primary = Some(server);
         Ok(answer)
-    }
-
-    fn remove_slots(&mut self, name: &str) -> Result<()> {
-        if let Some(standby) = Link::to_standby(&self.definition) {
-            slots::remove(&mut standby.connect()?, name)?;
-        }
-        self.ask(|server| slots::remove(server, name))
     }
 
     fn head(&mut self) -> Result<Lsn> {
@@ -83,7 +76,6 @@ pub fn capture(seat: &'static Seat, first: Assignment) -> Result<Result<(), Gap>
             return Ok(Ok(()));
         };
         let Assignment { set, progress, duty } = &mut assignment;
-        let name = set.remote_slot.clone().unwrap_or_default();
         let outcome = match duty {
             Duty::Attend => watch::run(seat, &mut source, &assignment)?,
             _ => match xact::run(|| Tap::open(set, &mut source, progress))? {
@@ -101,10 +93,7 @@ pub fn capture(seat: &'static Seat, first: Assignment) -> Result<Result<(), Gap>
         };
         match outcome {
             Ok(Outcome::Restart) => {}
-            Ok(Outcome::Overflow) => {
-                return xact::run(|| source.remove_slots(&name)).map(|()| Outcome::Overflow.gap());
-            }
-            ended => return Ok(ended.map(drop)),
+            ended => return Ok(ended.and_then(|outcome| outcome.gap())),
         }
     }
 }

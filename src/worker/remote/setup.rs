@@ -56,7 +56,7 @@ pub(super) fn bring_in_line(seat: &Seat, source: &mut Source) -> Result<()> {
     let publication = set.publication.clone().unwrap_or_default();
     let is_new = xact::run(|| sets::progress(set.id, Sees::Latest))?.slot_id != set.slot_id;
     if set.is_closing_gap() {
-        xact::run(|| forget_source(&set, source))?;
+        xact::run(|| forget_source(&set))?;
     }
     if is_new {
         // An earlier slot of the set had a publication of the same name.
@@ -100,8 +100,8 @@ pub(super) fn bring_in_line(seat: &Seat, source: &mut Source) -> Result<()> {
 }
 
 /// After a gap the slot is of no use, and the publication may be gone or be another.
-fn forget_source(set: &ChangeSet, source: &mut Source) -> Result<()> {
-    source.remove_slots(set.remote_slot.as_deref().unwrap_or_default())?;
+fn forget_source(set: &ChangeSet) -> Result<()> {
+    cleanup::remove_slots(set)?;
     tables::restart(set.id, NOT_STARTED)?;
     remote::tables(set.id)?.into_iter().try_for_each(|known| {
         remote::save_table(set.id, &RemoteTable { membership: None, ..known })

@@ -46,9 +46,15 @@ impl Tap {
 }
 
 pub fn check_slot(server: &mut Server, name: &str, bookmark: Lsn) -> Result<Result<(), Gap>> {
-    let slot = slots::find(server, name)?.ok_or_else(|| Gap::missing_slot(name));
-    Ok(slot
-        .and_then(|slot| Gap::check_slot(name, slot.is_invalidated, Lsn(slot.confirmed), bookmark)))
+    Ok(match slots::find(server, name)? {
+        None => Err(Gap::missing_slot(name)),
+        Some(slot) if slot.end.is_some_and(|end| end < bookmark.0) => Err(gone_back()),
+        Some(slot) => Gap::check_slot(name, slot.is_invalidated, Lsn(slot.confirmed), bookmark),
+    })
+}
+
+fn gone_back() -> Gap {
+    Gap("the source has been restored or has failed over to an earlier point than capture had reached".to_owned())
 }
 
 /// A slot that has failed over may be on a server that never had the last of what we were sent.
@@ -61,9 +67,7 @@ fn check_timeline(
     if let Some(earlier) = progress.timeline.filter(|earlier| *earlier != now)
         && server.end_of_timeline(earlier, now)?.is_none_or(|end| end < progress.bookmark)
     {
-        return Ok(Err(Gap(
-            "the source has failed over to an earlier point than capture had reached".to_owned(),
-        )));
+        return Ok(Err(gone_back()));
     }
     if progress.timeline.replace(now) != Some(now) {
         sets::save_progress(set, progress)?;

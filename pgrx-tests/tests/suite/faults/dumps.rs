@@ -3,8 +3,9 @@
 use pg_cdc_tests::{Cluster, DATABASE, SUPERUSER, Session};
 
 use super::fixture::{
-    Mode, RECOVER_GAP, RESUME, SET, SUSPEND, TABLE_T, add_publisher, captured, commit_each,
-    create_table, pause, skip_wal, small_segments, start, start_with, status, wait_for_stop,
+    HEALTH, MARK_GAP, Mode, RECOVER_GAP, RESUME, SET, SUSPEND, TABLE_T, add_publisher, captured,
+    commit_each, create_table, pause, skip_wal, small_segments, start, start_with, status,
+    wait_for_stop,
 };
 use super::replay::Replica;
 
@@ -160,14 +161,24 @@ fn p6_the_predefined_set_is_restored_into_a_server_with_no_settings() {
 }
 
 #[test]
-fn ddl_between_a_restore_and_its_first_use_is_marked() {
+fn ddl_between_a_restore_and_its_first_use_is_refused_or_marked() {
     let (old, mut db) = start(TABLE_T);
     Mode::Synchronous.capture(&mut db, &["t"]);
     let mut copy = restore(&old, &old, false);
-    copy.run("ALTER TABLE t RENAME v TO w");
+    for ddl in [
+        "ALTER TABLE t RENAME v TO w",
+        "ALTER TABLE t RENAME TO u",
+        "ALTER SCHEMA public RENAME TO p",
+        "ALTER TABLE t ALTER v TYPE text USING 'x'",
+        "DROP TABLE t",
+        "DROP TABLE cdc$1_1",
+    ] {
+        copy.error(ddl).assert_hint(RESUME);
+    }
+    copy.run("ALTER TABLE t ADD w text");
     commit_each(&mut copy, [1]);
     assert_ne!(copy.count("t_ct WHERE operation$ = 'X'"), 0);
-    copy.run("INSERT INTO t VALUES (2, 'b')");
+    copy.run("INSERT INTO t VALUES (2, 'a', 'b')");
     assert_eq!(copy.value("SELECT w FROM t_ct WHERE id = 2"), "b");
 }
 
@@ -212,4 +223,62 @@ fn a_suspended_source_takes_no_change_that_capture_would_miss() {
     commit_each(&mut db, [2]);
     assert_eq!(captured(&mut db, "t_ct", "id"), ["I|1", "I|2"]);
     assert_eq!(db.count("pg_trigger WHERE tgrelid = 't'::regclass"), 0);
+}
+
+#[test]
+fn the_first_call_after_a_restore_waits_for_its_slot() {
+    for (preparation, call) in [(SUSPEND, RESUME), ("", MARK_GAP)] {
+        let (cluster, mut db) = start(TABLE_T);
+        db.capture(SET, &["t"]);
+        db.run(preparation);
+        let mut copy = restore(&cluster, &cluster, false);
+        db.run("BEGIN; SELECT pg_current_xact_id()");
+        copy.run_blocked(call, "is waiting for", move || db.run("COMMIT"));
+        commit_each(&mut copy, [1]);
+        assert_eq!(captured(&mut copy, "t_ct", "id").last().unwrap(), "I|1");
+    }
+}
+
+fn triggers_that_were_switched_off_after_a_restore_leave_no_quiet_gap(mode: Mode) {
+    let (cluster, mut db) = start(TABLE_T);
+    mode.capture(&mut db, &["t"]);
+    db.run(SUSPEND);
+    let mut copy = restore(&cluster, &cluster, false);
+    copy.run("ALTER TABLE t DISABLE TRIGGER ALL; INSERT INTO t VALUES (1); ALTER TABLE t ENABLE TRIGGER ALL");
+    copy.run(RESUME);
+    if mode == Mode::LogBased {
+        copy.run(MARK_GAP);
+    }
+    copy.run("SET session_replication_role = replica; INSERT INTO t VALUES (2)");
+    assert_eq!(captured(&mut copy, "t_ct", "id"), ["X|NULL", "I|2"]);
+}
+
+in_both_modes!(triggers_that_were_switched_off_after_a_restore_leave_no_quiet_gap);
+
+#[test]
+fn a_restore_of_the_schema_alone_is_reported_and_can_be_freed() {
+    let (cluster, mut db) = start(TABLE_T);
+    db.capture(SET, &["t"]);
+    db.run(SUSPEND);
+    db.run("CREATE DATABASE empty");
+    cluster.run("pg_dump", &["--schema-only", "--file=schema.sql"]);
+    cluster.psql(&["--dbname=empty", "--file=schema.sql"]);
+    let mut copy = cluster.connect_to("empty", SUPERUSER);
+    assert_eq!(copy.rows(HEALTH), ["critical|table t"]);
+    copy.run(RESUME);
+    commit_each(&mut copy, [1]);
+    assert_eq!(copy.rows(HEALTH), [""; 0]);
+}
+
+#[test]
+fn no_segment_is_dropped_under_a_dump_that_has_yet_to_lock_it() {
+    let (cluster, mut db) = start_with(small_segments(), TABLE_T);
+    db.capture(SET, &["t"]);
+    commit_each(&mut db, 1..=200);
+    db.wait_for_capture(SET);
+    let mut dump = cluster.connect();
+    dump.run("SET application_name = pg_dump");
+    db.purge_set(SET);
+    assert_eq!(db.count("t_ct"), 0);
+    dump.run("BEGIN; LOCK TABLE cdc$1_1 IN ACCESS SHARE MODE");
 }

@@ -44,9 +44,7 @@ fn a_healthy_set_has_figures_and_no_problem() {
         0
     );
     assert_eq!(
-        stranger.value("SELECT cdc_internal.backlog_rows('sub'), cdc_internal.table_size(1)"),
-        "NULL|NULL"
-    );
+        stranger.value("SELECT cdc_internal.backlog_rows('sub'), cdc_internal.table_size(1), cdc_internal.worker_status(2)"), "NULL|NULL|NULL");
 }
 
 #[test]
@@ -187,4 +185,12 @@ fn p1_the_slot_lets_go_although_the_server_keeps_crashing() {
         cluster.crash();
         has_moved
     });
+}
+
+#[test]
+fn one_tables_dropped_column_is_not_taken_for_anothers() {
+    let (_cluster, mut db) =
+        start("CREATE TABLE t (x int, id int); ALTER TABLE t DROP x; CREATE TABLE u (id int)");
+    db.capture(SET, &["t", "u"]);
+    assert_eq!(db.rows(HEALTH), [""; 0]);
 }

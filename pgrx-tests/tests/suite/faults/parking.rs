@@ -198,3 +198,33 @@ fn parking_and_delivering_are_exactly_once_through_crashes() {
     }
     replica.assert_replays(&mut cluster.connect());
 }
+
+#[test]
+fn values_of_a_composite_type_that_was_redefined_are_marked_as_left_out() {
+    for parks in [false, true] {
+        let (_cluster, mut db, _) = paused(
+            if parks { eager() } else { Cluster::builder() },
+            &format!("{TABLE_T}; CREATE TYPE c AS (a int)"),
+        );
+        db.run("ALTER TABLE t ADD x c[]; INSERT INTO t VALUES (1, 'a', ARRAY[ROW(2147483644)::c]); ALTER TABLE t DROP x");
+        if parks {
+            park(&mut db);
+        }
+        db.run("ALTER TYPE c ALTER ATTRIBUTE a TYPE text");
+        db.enable_set(SET);
+        assert_eq!(captured(&mut db, "t_ct", "id, t_ct::text <> ''"), ["X|NULL|t", "I|1|t"]);
+    }
+}
+
+#[test]
+fn giving_up_a_backlog_gives_up_its_parked_part_too() {
+    let (_cluster, mut db, _) = paused(eager(), TABLE_T);
+    db.run("ALTER TABLE t_ct ADD CHECK (id < 100)");
+    db.enable_set(SET);
+    commit_each(&mut db, [500]);
+    wait_for_stop(&mut db);
+    park(&mut db);
+    db.run(MARK_GAP);
+    commit_each(&mut db, [1]);
+    assert_eq!(captured(&mut db, "t_ct", "id"), ["X|NULL", "I|1"]);
+}

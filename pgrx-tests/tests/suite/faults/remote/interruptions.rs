@@ -1,5 +1,8 @@
 //! Parking, gaps, dumps and failovers, where the source is another server.
 
+use std::fs;
+use std::process::Command;
+
 use pg_cdc_tests::{Cluster, DATABASE, server_major};
 
 use super::super::dumps::restore;
@@ -98,6 +101,7 @@ fn p2_a_lost_slot_is_a_gap() {
         skip_wal(&mut pair.source, 4);
         pair.source.run(loss);
         assert!(wait_for_stop(&mut pair.db).contains("changes are missing"), "{loss}");
+        assert_eq!(pair.source.int(SLOTS), 0, "{loss}");
         let publication = pair.source.value("SELECT pubname FROM pg_publication");
         pair.source.run(&format!("DROP PUBLICATION {publication}"));
         pair.db.run(MARK_GAP);
@@ -177,4 +181,37 @@ fn p4_a_source_fails_over_with_no_gap_unless_it_has_lost_what_was_captured() {
             false => assert_eq!(pair.captured("id"), ["I|1", "I|2"]),
         }
     }
+}
+
+#[test]
+fn p4_a_source_that_is_put_back_with_its_slot_is_a_gap() {
+    let mut pair = Pair::start(TABLE_T);
+    pair.capture(&["t"]);
+    let (data, copy) = (pair.far.data_directory(), pair.far.directory().join("copy"));
+    pair.far.stop();
+    assert!(Command::new("cp").arg("-a").args([&data, &copy]).status().unwrap().success());
+    pair.far.start();
+    pair.reconnect();
+    skip_wal(&mut pair.source, 2);
+    commit_each(&mut pair.source, [1]);
+    pair.db.wait_for_capture(SET);
+    pair.far.kill();
+    fs::remove_dir_all(&data).and_then(|()| fs::rename(&copy, &data)).unwrap();
+    pair.far.start();
+    assert!(wait_for_stop(&mut pair.db).contains("restored"));
+}
+
+#[test]
+fn the_cap_also_bounds_a_set_that_cannot_park() {
+    let mut pair =
+        Pair::start("CREATE TYPE mood AS ENUM ('ok', 'new'); CREATE TABLE t (id int, m mood)");
+    pair.db.run("CREATE TYPE mood AS ENUM ('ok')");
+    pair.capture(&["t"]);
+    pair.source.run("INSERT INTO t VALUES (1, 'new')");
+    pair.set("pg_cdc.max_held_wal = '1MB'");
+    skip_wal(&mut pair.source, 2);
+    pair.db.wait_for_value(&status("last_error LIKE '%enum%', later_error LIKE '%enum%'"), "t|t");
+    pair.set("pg_cdc.max_parked_size = '1MB'");
+    pair.db.wait_for_value(&status("last_error LIKE '%max_parked_size%'"), "t");
+    assert_eq!(pair.source.int(SLOTS), 0);
 }
