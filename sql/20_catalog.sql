@@ -117,6 +117,8 @@ CREATE TABLE cdc_internal.change_column (
     source_number smallint,
     last_name text,
     added_after bigint NOT NULL,
+    added_at bigint,
+    initial_value text,
     PRIMARY KEY (table_id, name)
 );
 
@@ -220,9 +222,34 @@ CREATE TABLE cdc_internal.subscribed_table (
     view regclass UNIQUE,
     columns text[] COLLATE "C" NOT NULL,
     has_all_columns boolean NOT NULL,
+    row_filter text,
+    filter_columns text[] COLLATE "C" NOT NULL,
+    net_view regclass UNIQUE,
+    net_schema text,
+    net_name text,
+    net_key text[] COLLATE "C",
     UNIQUE (handle, table_id)
 );
 CREATE INDEX ON cdc_internal.subscribed_table (table_id);
+
+CREATE TABLE cdc_internal.merge_target (
+    handle integer,
+    table_id integer,
+    relation regclass,
+    method text NOT NULL,
+    merged_through bigint NOT NULL,
+    not_before timestamptz,
+    key text[] COLLATE "C",
+    names text[] COLLATE "C" NOT NULL,
+    types text[] NOT NULL,
+    PRIMARY KEY (handle, table_id, relation)
+) WITH (fillfactor = 50);
+
+CREATE TABLE cdc_internal.tracking (
+    set_id integer PRIMARY KEY,
+    view_schema text NOT NULL,
+    source_schemas text[] COLLATE "C" NOT NULL DEFAULT '{}'
+);
 
 -- As a staging database.
 

@@ -17,6 +17,8 @@ SELECT pg_extension_config_dump('cdc_internal.former_name', '');
 SELECT pg_extension_config_dump('cdc_internal.former_identity', '');
 SELECT pg_extension_config_dump('cdc_internal.subscription', '');
 SELECT pg_extension_config_dump('cdc_internal.subscribed_table', '');
+SELECT pg_extension_config_dump('cdc_internal.merge_target', '');
+SELECT pg_extension_config_dump('cdc_internal.tracking', '');
 SELECT pg_extension_config_dump('cdc_internal.remote_table', '');
 SELECT pg_extension_config_dump('cdc_internal.reservation', '');
 SELECT pg_extension_config_dump('cdc_internal.served_table', '');

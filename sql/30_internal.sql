@@ -4,6 +4,18 @@ CREATE FUNCTION cdc_internal.window_low(handle integer, table_id integer) RETURN
 CREATE FUNCTION cdc_internal.window_high(handle integer) RETURNS bigint
     STABLE PARALLEL RESTRICTED LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_window_high';
 
+-- Net changes: see src/store/net.rs.
+CREATE FUNCTION cdc_internal.net_plan_step(internal, character, bigint, bigint, text, VARIADIC "any") RETURNS internal
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_net_plan_step';
+CREATE FUNCTION cdc_internal.net_plan_finish(internal) RETURNS bytea
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_net_plan_finish';
+CREATE AGGREGATE cdc_internal.net_plan(operation character, rsid bigint, cscn bigint, image text, VARIADIC key "any") (
+    SFUNC = cdc_internal.net_plan_step, STYPE = internal, FINALFUNC = cdc_internal.net_plan_finish, FINALFUNC_MODIFY = READ_WRITE);
+CREATE FUNCTION cdc_internal.net_operation(plan bytea, operation character, rsid bigint) RETURNS character
+    IMMUTABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_net_operation';
+CREATE FUNCTION cdc_internal.has_deferrable_key(table_id integer) RETURNS boolean
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_has_deferrable_key';
+
 -- The triggers on source tables.
 CREATE FUNCTION cdc_internal.on_trigger() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_on_trigger';
@@ -50,6 +62,15 @@ SELECT CASE WHEN EXISTS (SELECT FROM cdc_internal.home h, pg_control_system() c,
 CREATE VIEW cdc_internal.stray_table AS
 SELECT tgrelid::regclass AS relation FROM pg_trigger WHERE tgfoid = 'cdc_internal.on_trigger'::regproc
 EXCEPT SELECT relation FROM cdc_internal.source_member;
+
+-- The tables of tracked schemas that their sets lack.
+CREATE VIEW cdc_internal.untracked_table AS
+SELECT k.set_id, c.oid::regclass AS relation, n.nspname::text AS schema
+FROM cdc_internal.tracking k JOIN pg_namespace n ON n.nspname = ANY (k.source_schemas) JOIN pg_class c ON c.relnamespace = n.oid
+WHERE c.relkind IN ('r', 'p') AND c.relpersistence = 'p' AND NOT c.relispartition
+  AND NOT EXISTS (SELECT FROM cdc_internal.change_table WHERE relation = c.oid)
+  AND NOT EXISTS (SELECT FROM cdc_internal.change_table WHERE source = c.oid AND set_id = k.set_id AND NOT is_source_dropped)
+  AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, c.oid, 'e'));
 
 -- What the current role may see. The dictionary and the monitor are built on these views, which
 -- nobody can read directly.
@@ -116,4 +137,9 @@ FROM cdc_internal.subscription b
      JOIN cdc_internal.change_set s ON s.id = b.set_id
      LEFT JOIN pg_roles r ON r.oid = b.subscriber
 WHERE pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE');
+
+CREATE VIEW cdc_internal.view_info WITH (security_barrier) AS
+SELECT v.id, b.name AS subscription_name, t.source, v.view, v.net_view
+FROM cdc_internal.subscription_info b JOIN cdc_internal.subscribed_table v USING (handle) JOIN cdc_internal.change_table t ON t.id = v.table_id
+WHERE NOT t.is_source_dropped;
 

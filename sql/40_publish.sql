@@ -203,6 +203,23 @@ CREATE FUNCTION cdc_publish.purge_change_table(
 COMMENT ON FUNCTION cdc_publish.purge_change_table IS
     'removes the rows that no subscription needs from a change table';
 
+CREATE FUNCTION cdc_publish.track(subscription_name text, VARIADIC tables regclass[])
+    RETURNS TABLE (source regclass, changes regclass, net_changes regclass)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_track';
+COMMENT ON FUNCTION cdc_publish.track IS
+    'makes a change set, its change tables and a subscription to them, all enabled, and returns the views';
+
+CREATE FUNCTION cdc_publish.track_schema(subscription_name text, schema_name text)
+    RETURNS TABLE (source regclass, changes regclass, net_changes regclass)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_track_schema';
+COMMENT ON FUNCTION cdc_publish.track_schema IS
+    'tracks the tables of a schema, and those that it gets later';
+
+CREATE FUNCTION cdc_publish.untrack(subscription_name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_untrack';
+COMMENT ON FUNCTION cdc_publish.untrack IS
+    'drops all that track or track_schema has made';
+
 CREATE FUNCTION cdc_publish.get_ddloper(ddloper integer) RETURNS text
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_get_ddloper';
 COMMENT ON FUNCTION cdc_publish.get_ddloper IS

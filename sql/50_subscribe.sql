@@ -13,20 +13,24 @@ CREATE FUNCTION cdc_subscribe.subscribe(
     source_schema text,
     source_table text,
     column_list text DEFAULT NULL,
-    subscriber_view text DEFAULT NULL
+    subscriber_view text DEFAULT NULL,
+    row_filter text DEFAULT NULL,
+    net_view text DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_subscribe_to_source';
-COMMENT ON FUNCTION cdc_subscribe.subscribe(text, text, text, text, text) IS
+COMMENT ON FUNCTION cdc_subscribe.subscribe(text, text, text, text, text, text, text) IS
     'adds a source table to a subscription, and creates its view';
 
 CREATE FUNCTION cdc_subscribe.subscribe(
     subscription_name text,
     publication_id numeric,
     column_list text DEFAULT NULL,
-    subscriber_view text DEFAULT NULL
+    subscriber_view text DEFAULT NULL,
+    row_filter text DEFAULT NULL,
+    net_view text DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_subscribe_to_publication';
-COMMENT ON FUNCTION cdc_subscribe.subscribe(text, numeric, text, text) IS
+COMMENT ON FUNCTION cdc_subscribe.subscribe(text, numeric, text, text, text, text) IS
     'adds a change table to a subscription by its pub_id, and creates its view';
 
 CREATE FUNCTION cdc_subscribe.activate_subscription(subscription_name text) RETURNS void
@@ -43,6 +47,16 @@ CREATE FUNCTION cdc_subscribe.purge_window(subscription_name text, lower_bound t
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_purge_window';
 COMMENT ON FUNCTION cdc_subscribe.purge_window IS
     'takes the rows that have been read out of a subscription''s views';
+
+CREATE FUNCTION cdc_subscribe.merge_window(
+    subscription_name text,
+    target_schema text,
+    method text DEFAULT 'mirror',
+    reseed text DEFAULT 'N'
+) RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_merge_window';
+COMMENT ON FUNCTION cdc_subscribe.merge_window IS
+    'applies the window to tables that are named as their sources, and returns how many rows it wrote';
 
 CREATE FUNCTION cdc_subscribe.accept_marker(subscription_name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_accept_marker';

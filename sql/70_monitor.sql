@@ -82,6 +82,15 @@ SELECT b.name AS subscription_name, b.set_name, b.subscriber_name AS subscriber,
 FROM cdc_internal.subscription_info b;
 COMMENT ON VIEW cdc_monitor.subscriptions IS 'each subscription''s state, the rows that it has yet to purge, and its last use';
 
+CREATE VIEW cdc_monitor.untracked_tables WITH (security_barrier) AS
+SELECT s.name AS set_name, u.schema AS source_schema, u.relation AS source_table
+FROM cdc_internal.untracked_table u JOIN cdc_internal.set_info s ON s.id = u.set_id
+UNION ALL
+SELECT s.name, schema, NULL
+FROM cdc_internal.tracking k JOIN cdc_internal.set_info s ON s.id = k.set_id, unnest(k.source_schemas) AS schema
+WHERE schema NOT IN (SELECT nspname FROM pg_namespace);
+COMMENT ON VIEW cdc_monitor.untracked_tables IS 'the tables of tracked schemas that could not be captured, and tracked schemas that are gone';
+
 CREATE VIEW cdc_monitor.open_transactions WITH (security_barrier) AS
 SELECT backend_xid AS xid, pid, NULL AS gid, datname::text AS database, usename::text AS username, xact_start AS began
 FROM pg_stat_activity WHERE backend_xid IS NOT NULL AND xact_start IS NOT NULL

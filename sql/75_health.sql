@@ -67,6 +67,12 @@ BEGIN ATOMIC
                'A restore of the schema alone leaves this. Run: SELECT cdc_publish.resume_capture(); and publish the table again.'
         FROM cdc_internal.stray_table
         UNION ALL
+        SELECT 'critical', coalesce('table ' || source_table, 'schema ' || quote_ident(source_schema)),
+               format('change set %I tracks the schema, but %s', set_name,
+                      CASE WHEN source_table IS NULL THEN 'it is gone' ELSE 'does not capture the table' END),
+               format('Remove the cause that this names: SELECT cdc_publish.track_schema(%L, %L);', quote_ident(set_name), quote_ident(source_schema))
+        FROM cdc_monitor.untracked_tables
+        UNION ALL
         SELECT 'warning', 'reservation ' || first_scn, 'its replication slot is gone', 'Call cdc_capture_adm.build again.'
         FROM cdc_monitor.reservations WHERE state = 'lost'
     ) AS problems (severity, object, problem, fix)

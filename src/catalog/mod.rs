@@ -7,6 +7,7 @@
 pub mod home;
 pub mod limits;
 pub mod loads;
+pub mod merges;
 pub mod parked;
 pub mod remote;
 pub mod segments;
@@ -15,6 +16,7 @@ pub mod sets;
 pub mod sources;
 pub mod subscriptions;
 pub mod tables;
+pub mod tracking;
 
 use crate::pg::spi::{self, FromRow, Parameters, Sees, Sql};
 use crate::pg::{Error, Local, Oid, Result, relation, role, xact};

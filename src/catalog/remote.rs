@@ -121,6 +121,9 @@ pub struct RemoteTable {
     pub is_displaced: bool,
     /// Its place in the publication, as last seen. `None` until it has one.
     pub membership: Option<String>,
+    /// The numbers of its key's columns, when it was published.
+    pub key: Option<Vec<i16>>,
+    pub has_deferrable_key: bool,
     /// As of the set's bookmark.
     pub layout: Layout,
     /// The table and partitions that we gave REPLICA IDENTITY FULL, each with what it had.

@@ -178,6 +178,7 @@ pub fn delete(set: &ChangeSet) -> Result<()> {
     set.announce();
     execute(
         "WITH progress AS (DELETE FROM cdc_internal.progress WHERE set_id = $1),
+              tracking AS (DELETE FROM cdc_internal.tracking WHERE set_id = $1),
               problem AS (DELETE FROM cdc_internal.problem WHERE set_id = $1)
          DELETE FROM cdc_internal.change_set WHERE id = $1",
         &[&set.id],

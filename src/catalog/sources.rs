@@ -8,7 +8,7 @@ use crate::pg::row::Column;
 use crate::pg::spi::record;
 use crate::pg::text::QualifiedName;
 use crate::pg::types::Type;
-use crate::pg::{Oid, Result};
+use crate::pg::{Oid, Result, setting};
 
 /// What decides the values in a source's column.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -309,6 +309,31 @@ pub const KEY_COLUMNS: &str = "SELECT key FROM pg_index, LATERAL (SELECT (indkey
 
 pub fn key_columns(table: Oid) -> Result<Option<Vec<i16>>> {
     query_optional(KEY_COLUMNS, &[&table])
+}
+
+pub const HAS_DEFERRABLE_KEY: &str =
+    "SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = $1 AND indisunique AND NOT indimmediate)";
+
+pub fn has_deferrable_key(table: Oid) -> Result<bool> {
+    query_one(HAS_DEFERRABLE_KEY, &[&table])
+}
+
+/// The value that a column has in the rows that are older than it, as text. `None` for NULL.
+pub fn missing_value(table: Oid, column: i16) -> Result<Option<String>> {
+    // A partitioned table has no rows, and so no such values.
+    let sql = "SELECT max(array_to_string(own.attmissingval, ''))
+               FROM cdc_internal.source_member m JOIN pg_attribute own ON own.attrelid = m.relation
+                    JOIN pg_attribute a ON (a.attrelid, a.attname) = (m.source, own.attname)
+               WHERE m.source = $1 AND a.attnum = $2";
+    setting::with(&setting::FIXED_FORMATS, || query_one(sql, &[&table, &column]))
+}
+
+/// Whether this transaction has changed any of the tables, or has locked it as if to.
+pub fn are_written_here(tables: &[Oid]) -> Result<bool> {
+    query_one(
+        "SELECT EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY ($1) AND mode NOT IN ('AccessShareLock', 'RowShareLock'))",
+        &[&tables],
+    )
 }
 
 /// The tables that the DDL statement now ending has made or changed.

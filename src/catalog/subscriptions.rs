@@ -53,7 +53,8 @@ pub fn insert(
 
 pub fn delete(handle: i32) -> Result<()> {
     execute(
-        "WITH tables AS (DELETE FROM cdc_internal.subscribed_table WHERE handle = $1)
+        "WITH tables AS (DELETE FROM cdc_internal.subscribed_table WHERE handle = $1),
+              merges AS (DELETE FROM cdc_internal.merge_target WHERE handle = $1)
          DELETE FROM cdc_internal.subscription WHERE handle = $1",
         &[&handle],
     )
@@ -111,7 +112,7 @@ pub fn released_through(table: i32) -> Result<Option<i64>> {
 
 record! {
     /// One change table in one subscription.
-    #[derive(Clone)]
+    #[derive(Clone, Default)]
     pub struct SubscribedTable {
         pub id: i32,
         pub handle: i32,
@@ -123,6 +124,22 @@ record! {
         pub columns: Vec<String>,
         /// Whether the subscriber asked for all columns.
         pub has_all_columns: bool,
+        /// A condition in SQL, and the columns that it reads.
+        pub row_filter: Option<String>,
+        pub filter_columns: Vec<String>,
+        /// It rests on `view`, and exists while the source has a key.
+        pub net_view: Option<Oid>,
+        /// The name to create it under. `None` if none is wanted.
+        pub net_schema: Option<String>,
+        pub net_name: Option<String>,
+        pub net_key: Option<Vec<String>>,
+    }
+}
+
+impl SubscribedTable {
+    /// Those that depend on others come first.
+    pub fn views(&self) -> impl Iterator<Item = Oid> + use<> {
+        self.net_view.into_iter().chain(self.view)
     }
 }
 
@@ -158,21 +175,27 @@ pub fn lacking_columns(handle: i32) -> Result<Vec<(i32, Vec<String>)>> {
 /// Ignores `table.id`.
 pub fn add_table(table: &SubscribedTable) -> Result<()> {
     execute(
-        "INSERT INTO cdc_internal.subscribed_table (handle, table_id, view, columns, has_all_columns)
-         VALUES ($1, $2, $3, $4, $5)",
-        &[&table.handle, &table.table_id, &table.view, &table.columns, &table.has_all_columns],
+        "INSERT INTO cdc_internal.subscribed_table
+             (handle, table_id, view, columns, has_all_columns, row_filter, filter_columns, net_view, net_schema, net_name, net_key)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)",
+        &[&table.handle, &table.table_id, &table.view, &table.columns, &table.has_all_columns, &table.row_filter, &table.filter_columns, &table.net_view, &table.net_schema, &table.net_name, &table.net_key],
     )
 }
 
 pub fn update_table(table: &SubscribedTable) -> Result<()> {
     execute(
-        "UPDATE cdc_internal.subscribed_table SET view = $2, columns = $3 WHERE id = $1",
-        &[&table.id, &table.view, &table.columns],
+        "UPDATE cdc_internal.subscribed_table SET view = $2, columns = $3, net_view = $4, net_key = $5 WHERE id = $1",
+        &[&table.id, &table.view, &table.columns, &table.net_view, &table.net_key],
     )
 }
 
-/// Returns the subscriptions that the views belonged to.
+/// Also forgets merge targets. Returns the subscriptions that have lost a subscriber view.
 pub fn forget_views(dropped: &[Oid]) -> Result<Vec<i32>> {
+    execute(
+        "WITH merges AS (DELETE FROM cdc_internal.merge_target WHERE relation = ANY ($1))
+         UPDATE cdc_internal.subscribed_table SET net_view = NULL, net_name = NULL WHERE net_view = ANY ($1)",
+        &[&dropped],
+    )?;
     query(
         "UPDATE cdc_internal.subscribed_table SET view = NULL WHERE view = ANY ($1) RETURNING handle",
         &[&dropped],

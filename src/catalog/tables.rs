@@ -102,7 +102,8 @@ macro_rules! tables_where {
 /// Whether anything is captured, here or from here.
 pub fn exist() -> Result<bool> {
     query_one(
-        "SELECT EXISTS (SELECT FROM cdc_internal.change_table) OR EXISTS (SELECT FROM cdc_internal.source)",
+        "SELECT EXISTS (SELECT FROM cdc_internal.change_table) OR EXISTS (SELECT FROM cdc_internal.source)
+             OR EXISTS (SELECT FROM cdc_internal.tracking)",
         &[],
     )
 }
@@ -206,6 +207,7 @@ pub fn delete(table: &ChangeTable) -> Result<()> {
               markers AS (DELETE FROM cdc_internal.marker WHERE table_id = $1),
               loads AS (DELETE FROM cdc_internal.load WHERE table_id = $1),
               history AS (DELETE FROM cdc_internal.ddl_history WHERE table_id = $1),
+              merges AS (DELETE FROM cdc_internal.merge_target WHERE table_id = $1),
               purged AS (DELETE FROM cdc_internal.purged WHERE table_id = $1),
               views AS (UPDATE cdc_internal.subscribed_table SET table_id = NULL WHERE table_id = $1)
          DELETE FROM cdc_internal.change_table WHERE id = $1", &[&table.id])
@@ -273,6 +275,10 @@ record! {
         pub last_name: Option<String>,
         /// Rows up to this `cscn$` were captured without the column.
         pub added_after: i64,
+        /// For a column that the source gained, if that was seen: the `rsid$` of the statement, and
+        /// the value that the source's older rows have there.
+        pub added_at: Option<i64>,
+        pub initial_value: Option<String>,
     }
 }
 
@@ -286,6 +292,18 @@ pub fn add_column(table: i32, column: &ChangeColumn) -> Result<()> {
         "INSERT INTO cdc_internal.change_column (table_id, name, source_number, added_after)
          VALUES ($1, $2, $3, $4)",
         &[&table, &column.name, &column.source_number, &column.added_after],
+    )
+}
+
+pub fn set_initial_value(
+    table: i32,
+    source_number: i16,
+    rsid: i64,
+    value: Option<&str>,
+) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.change_column SET added_at = $3, initial_value = $4 WHERE table_id = $1 AND source_number = $2",
+        &[&table, &source_number, &rsid, &value],
     )
 }
 

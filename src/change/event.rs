@@ -19,8 +19,10 @@ pub struct Event {
     pub only_table: Option<i32>,
     /// The number and name of each column after it, if it reshapes. A staging server needs them.
     pub columns: Vec<(i16, String)>,
+    /// The columns that it added, each with the value that older rows have there, as text.
+    pub added: Vec<(i16, Option<String>)>,
     /// A remote source's layout after it, where the stream has shown a new one.
-    pub layout: Option<Layout>,
+    pub layout: Option<Box<Layout>>,
     /// Whether it only brings the layout for DDL that another event has reported.
     pub is_implied: bool,
     /// Whether only other servers need it, as the local reader sees the same in the log.
@@ -38,6 +40,7 @@ impl Event {
             time_zone: None,
             only_table: None,
             columns: Vec::new(),
+            added: Vec::new(),
             layout: None,
             is_implied: false,
             is_for_staging: false,

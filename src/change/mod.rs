@@ -2,6 +2,7 @@
 
 mod event;
 pub mod layout;
+pub mod net;
 pub mod retyping;
 mod shape;
 

@@ -6,13 +6,15 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use serde::{Deserialize, Serialize};
 
 use super::error::{Error, Result};
-use super::{Lsn, text};
+use super::{Lsn, setting, text};
 
 /// A `timestamptz`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Timestamp(pub i64);
 
 impl Timestamp {
+    pub const BEGINNING: Self = Self(i64::MIN);
+
     pub fn now() -> Self {
         // SAFETY: reads the clock.
         Self(unsafe { pg_sys::GetCurrentTimestamp() })
@@ -29,6 +31,15 @@ impl Timestamp {
 
     pub fn plus(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(duration.as_micros().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+/// In a form that means the same in any session.
+impl std::fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        // SAFETY: the value is of the type.
+        let write = || Ok(unsafe { output(self.datum(), Self::OID) });
+        f.write_str(&setting::with(&setting::FIXED_FORMATS, write).unwrap_or_default())
     }
 }
 

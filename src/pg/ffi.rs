@@ -11,6 +11,9 @@ use pgrx::pg_sys::{
 /// In `TimeoutId`. Any value from it on asks for a new time-out, and each version has ten of them.
 pub const USER_TIMEOUT: c_int = 20;
 
+/// In `RawParseMode`.
+pub const RAW_PARSE_PLPGSQL_EXPR: c_int = 2;
+
 /// Declares functions behind pgrx's guard, which turns their errors into unwinding.
 macro_rules! guarded {
     ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
@@ -37,6 +40,7 @@ guarded! {
     fn find_all_inheritors(parent: Oid, mode: LOCKMODE, parent_counts: *mut *mut List) -> *mut List;
     fn toast_flatten_tuple(tuple: pg_sys::HeapTuple, columns: pg_sys::TupleDesc) -> pg_sys::HeapTuple;
     fn detoast_external_attr(value: *mut pg_sys::varlena) -> *mut pg_sys::varlena;
+    fn raw_parser(text: *const c_char, mode: c_int) -> *mut List;
     fn get_partition_ancestors(relation: Oid) -> *mut List;
     fn SetTuplestoreDestReceiverParams(
         receiver: *mut pg_sys::DestReceiver, store: *mut pg_sys::Tuplestorestate, context: pg_sys::MemoryContext,

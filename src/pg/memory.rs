@@ -16,6 +16,11 @@ pub(super) unsafe fn within<T>(context: pg_sys::MemoryContext, work: impl FnOnce
     }
 }
 
+/// Runs `work`, and frees what the server has allocated for it.
+pub fn briefly<T>(work: impl FnOnce() -> T) -> T {
+    Arena::for_transaction().run(work)
+}
+
 /// Server memory that is freed all at once.
 pub struct Arena {
     context: pg_sys::MemoryContext,

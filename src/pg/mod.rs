@@ -7,7 +7,9 @@
 
 #![allow(unsafe_code)]
 
+pub mod aggregate;
 pub mod call;
+pub mod condition;
 pub mod database;
 pub mod datum;
 pub mod decoding;
@@ -33,7 +35,7 @@ pub mod slot;
 pub mod spi;
 pub mod stored;
 pub mod tape;
-mod temp_file;
+pub mod temp_file;
 pub mod text;
 pub mod trigger;
 pub mod types;

@@ -161,6 +161,10 @@ pub fn wait(timeout: Duration) {
     pg_sys::check_for_interrupts!();
 }
 
+pub fn check_for_interrupts() {
+    pg_sys::check_for_interrupts!();
+}
+
 /// Like [`wait`], after a commit, when an error is no longer possible. Returns false if the user
 /// wants to stop waiting.
 pub fn wait_after_commit(timeout: Duration) -> bool {

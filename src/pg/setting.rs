@@ -7,6 +7,17 @@ use pgrx::pg_sys;
 use super::error::Result;
 use super::text;
 
+/// What makes a value's text the same whoever writes it.
+pub const FIXED_FORMATS: [(&CStr, &str); 7] = [
+    (c"DateStyle", "ISO"),
+    (c"IntervalStyle", "postgres"),
+    (c"TimeZone", "UTC"),
+    (c"extra_float_digits", "1"),
+    (c"bytea_output", "hex"),
+    (c"lc_monetary", "C"),
+    (c"search_path", "pg_catalog, pg_temp"),
+];
+
 /// The value of a setting, or `None` on a server that lacks it.
 pub fn get(name: &CStr) -> Option<String> {
     // SAFETY: the result is copied at once.

@@ -119,6 +119,20 @@ pub fn at_one_moment<T>(work: impl FnOnce() -> T) -> T {
 
 /// Runs a statement with the current role and `search_path`.
 pub fn query<T: FromRow>(sees: Sees, sql: Sql, parameters: Parameters) -> Result<Vec<T>> {
+    execute(sees, MOMENT.get(), sql, parameters)
+}
+
+/// The same for a statement that sees `snapshot`, and what this transaction has done since.
+pub fn query_under<T: FromRow>(snapshot: &Snapshot, sql: Sql) -> Result<Vec<T>> {
+    execute(Sees::Latest, Some(snapshot.0), sql, &[])
+}
+
+fn execute<T: FromRow>(
+    sees: Sees,
+    moment: Option<pg_sys::Snapshot>,
+    sql: Sql,
+    parameters: Parameters,
+) -> Result<Vec<T>> {
     // SAFETY: the plan and the arrays agree on the parameters; rows are copied before SPI ends.
     unsafe {
         pg_sys::SPI_connect();
@@ -133,7 +147,7 @@ pub fn query<T: FromRow>(sees: Sees, sql: Sql, parameters: Parameters) -> Result
         }
         let plan = plan(sql, &mut types);
         let (snapshot, read_only) = match sees {
-            Sees::Latest => (MOMENT.get().unwrap_or_else(|| pg_sys::GetLatestSnapshot()), false),
+            Sees::Latest => (moment.unwrap_or_else(|| pg_sys::GetLatestSnapshot()), false),
             Sees::Transaction => (std::ptr::null_mut(), false),
             Sees::Statement => (std::ptr::null_mut(), true),
             // For a relation that has no system cache, this is always a new snapshot.

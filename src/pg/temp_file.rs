@@ -23,17 +23,19 @@ pub enum Lifetime {
     Transaction,
     /// Such a file is always in the database's own tablespace.
     Process,
+    /// The owner is dropped within the running statement, or else the server closes the file.
+    Statement,
 }
 
 /// Where a piece is.
-pub(super) struct Place {
+pub struct Place {
     offset: u64,
     pub length: usize,
     /// Its length in the file, if it is compressed.
     packed: Option<usize>,
 }
 
-pub(super) struct TempFile {
+pub struct TempFile {
     file: pg_sys::File,
     length: u64,
     lifetime: Lifetime,
@@ -44,8 +46,10 @@ impl TempFile {
         // SAFETY: the file belongs to an owner that lasts as long as `lifetime`.
         let file = unsafe {
             let owner = pg_sys::CurrentResourceOwner;
-            if lifetime == Lifetime::Transaction {
+            if lifetime != Lifetime::Process {
                 pg_sys::PrepareTempTablespaces();
+            }
+            if lifetime == Lifetime::Transaction {
                 pg_sys::CurrentResourceOwner = pg_sys::TopTransactionResourceOwner;
             }
             let file = pg_sys::OpenTemporaryFile(lifetime == Lifetime::Process);

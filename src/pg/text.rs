@@ -64,6 +64,11 @@ pub fn quote_identifier(name: &str) -> String {
     unsafe { from_c(pg_sys::quote_identifier(name.as_ptr())) }.unwrap_or_default()
 }
 
+/// The names, quoted and with commas between them.
+pub fn quote_list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
+    names.into_iter().map(|name| quote_identifier(name)).collect::<Vec<_>>().join(", ")
+}
+
 pub fn quote_literal(text: &str) -> String {
     // SAFETY: the string outlives the call, which returns a new one.
     unsafe { from_c(pg_sys::quote_literal_cstr(c_string(text).as_ptr())) }.unwrap_or_default()

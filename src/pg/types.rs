@@ -101,6 +101,13 @@ impl Type {
         fields
     }
 
+    /// Whether two of its values are equal only if their bytes are. This may say no where it is so.
+    pub fn has_exact_equality(self, collation: Oid) -> bool {
+        [INT2OID, INT4OID, INT8OID, UUIDOID, DATEOID, TIMESTAMPOID, TIMESTAMPTZOID, BYTEAOID, TEXTOID, VARCHAROID].contains(&self.oid)
+            // SAFETY: a catalog look-up.
+            && (collation == Oid::INVALID || unsafe { pg_sys::get_collation_isdeterministic(collation) })
+    }
+
     /// Only built-in types keep their OIDs.
     pub fn may_be_restored_as(self, restored: Self) -> bool {
         self == restored || !self.is_built_in() && !restored.is_built_in()

@@ -182,7 +182,7 @@ fn on_end(command: &Command) -> Result<()> {
     for source in known::take_displaced()? {
         sources::report(source, Operation::Displace, Contents::Unknown)?;
     }
-    Ok(())
+    super::tracking::take_in(&named)
 }
 
 fn refuse_alteration(table: &ChangeTable) -> Error {

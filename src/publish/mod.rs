@@ -13,6 +13,7 @@ mod sets;
 mod sources;
 mod suspension;
 mod tables;
+mod tracking;
 mod triggers;
 
 use crate::pg::call::export;
@@ -42,6 +43,9 @@ export! {
     cdc_purge = purges::all,
     cdc_purge_change_set = purges::set,
     cdc_purge_change_table = purges::table,
+    cdc_track = tracking::track,
+    cdc_track_schema = tracking::track_schema,
+    cdc_untrack = tracking::untrack,
     cdc_recover_gap = gaps::recover,
     cdc_suspend_capture = suspension::suspend,
     cdc_resume_capture = suspension::resume,

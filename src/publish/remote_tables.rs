@@ -69,6 +69,8 @@ pub fn add(
                 first_name: name.clone(),
                 is_displaced: false,
                 membership: None,
+                key: table.key_columns.clone(),
+                has_deferrable_key: table.has_deferrable_key,
                 layout,
                 identities,
                 has_notes: None,

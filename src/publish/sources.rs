@@ -139,9 +139,13 @@ pub fn review(source: Oid, hints: &Hints) -> Result<()> {
     };
     // Only the server's own conversion is known to have used the session's time zone.
     let time_zone = setting::get(c"TimeZone").filter(|_| reshapes && hints.recomputed.is_empty());
+    let new = after.iter().filter(|now| before.iter().all(|then| then.number != now.number));
+    let added = new
+        .map(|new| Ok((new.number, sources::missing_value(source, new.number)?)))
+        .collect::<Result<_>>()?;
     let columns =
         after.into_iter().filter(|_| reshapes).map(|column| (column.number, column.name)).collect();
-    send(Event { reshapes, time_zone, columns, ..describe(source, operation, contents) })
+    send(Event { reshapes, time_zone, columns, added, ..describe(source, operation, contents) })
 }
 
 /// The columns whose values in existing rows no change table can work out.

@@ -3,6 +3,7 @@
 mod link;
 pub mod publication;
 pub mod slots;
+pub mod snapshot;
 pub mod table;
 
 pub use link::{LONGEST_SILENCE, Link, Server};

@@ -17,6 +17,7 @@ pub struct Description {
     may_read: bool,
     has_primary_key: bool,
     pub key_columns: Option<Vec<i16>>,
+    pub has_deferrable_key: bool,
     /// The columns that the stream has.
     pub columns: Vec<RemoteColumn>,
     /// The generated columns, each with whether it is virtual.
@@ -87,7 +88,7 @@ fn describe_where(server: &mut Server, condition: &str) -> Result<Option<Descrip
             'may_read', has_schema_privilege(c.relnamespace, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
                         AND NOT row_security_active(c.oid),
             'has_primary_key', EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate),
-            'key_columns', ({key}),
+            'key_columns', ({key}), 'has_deferrable_key', ({is_deferrable}),
             'columns', ARRAY(
                 WITH RECURSIVE typed AS (
                     SELECT attnum, attname, atttypmod, atttypid FROM pg_attribute a
@@ -121,6 +122,7 @@ fn describe_where(server: &mut Server, condition: &str) -> Result<Option<Descrip
               LATERAL (SELECT below.oids || above.oids AS oids) family
          WHERE {condition})",
         key = crate::catalog::sources::KEY_COLUMNS.replace("$1", "c.oid"),
+ is_deferrable = crate::catalog::sources::HAS_DEFERRABLE_KEY.replace("$1", "c.oid"),
     ))
 }
 

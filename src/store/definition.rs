@@ -48,6 +48,8 @@ impl NewColumn {
                 source_number,
                 last_name: None,
                 added_after,
+                added_at: None,
+                initial_value: None,
             },
         )
     }
@@ -105,7 +107,7 @@ fn check_width(table: &ChangeTable) -> Result<()> {
 /// Locks out the table's readers and writers. The caller holds its key.
 pub fn lock(table: &ChangeTable) -> Result<()> {
     let views =
-        subscriptions::of_table(table.id)?.into_iter().filter_map(|subscribed| subscribed.view);
+        subscriptions::of_table(table.id)?.into_iter().flat_map(|subscribed| subscribed.views());
     let segments = catalog::segments::of(table.id)?.into_iter().map(|segment| segment.relation);
     let all: Vec<_> = views.chain([table.relation]).chain(segments).collect();
     crate::settings::with_lock_timeout(|| {
@@ -156,7 +158,7 @@ pub fn remove(table: &ChangeTable) -> Result<()> {
     let subscribed = subscriptions::of_table(table.id)?;
     subscribed.iter().try_for_each(|subscribed| views::remove(subscribed, true))?;
     subscriptions::forget_views(
-        &subscribed.iter().filter_map(|table| table.view).collect::<Vec<_>>(),
+        &subscribed.iter().flat_map(|table| table.views()).collect::<Vec<_>>(),
     )?;
     run_ddl(owner_of(table.relation)?, &format!("DROP TABLE {}", relation::display(table.relation)))
 }

@@ -4,7 +4,7 @@ use super::definition::{self, NewColumn};
 use super::layout::Control;
 use super::rows::{self, Range};
 use super::target::{Field, Target};
-use super::{owner_of, rights, views, writer};
+use super::{owner_of, rights, views};
 use crate::catalog::subscriptions;
 use crate::catalog::tables::{self, ChangeColumn, ChangeTable};
 use crate::change::{Shape, SourceColumns, retyping};
@@ -135,7 +135,7 @@ fn alter(table: &ChangeTable, work: impl FnOnce() -> Result<()>) -> Result<()> {
             table.key().lock(Mode::Exclusive);
             definition::lock(table)?;
             table.announce();
-            setting::with(&writer::FIXED_FORMATS, work)
+            setting::with(&setting::FIXED_FORMATS, work)
         })
     });
     altered.map_err(|cause| {

@@ -6,6 +6,7 @@ pub mod footing;
 pub mod layout;
 pub mod limits;
 pub mod load;
+pub mod net;
 mod output;
 pub mod positions;
 pub mod purge;

@@ -301,6 +301,9 @@ impl Output {
         let (table, commit) = (&target.table, stamp.commit);
         let cscn = Clock::from(table).cscn(commit.position);
         stamp.rsid += 1;
+        for (number, value) in &event.added {
+            tables::set_initial_value(table.id, *number, self.place(stamp).1, value.as_deref())?;
+        }
         if event.is_implied {
             return if replaces_a_column {
                 self.push_break("X", &event.statement, stamp, arena)

@@ -70,6 +70,19 @@ pub fn first_commit_time(table: &ChangeTable, range: Range) -> Result<Option<Tim
     Ok(None)
 }
 
+pub fn exceed(relation: Oid, range: Range, count: u32) -> Result<bool> {
+    let sql = |rows: &str| format!("SELECT FROM {rows} OFFSET {count} LIMIT 1");
+    Ok(!query::<()>(relation, range, Sees::Latest, sql, &[])?.is_empty())
+}
+
+/// The `cscn$` of each transaction in a log-based table, and the low half of its id. A load has none.
+pub fn transactions(relation: Oid, range: Range) -> Result<Vec<(i64, Option<i64>)>> {
+    let sql = |rows: &str| {
+        format!(r#"SELECT DISTINCT "cscn$", "xidslt$"::int8 << 16 | "xidseq$" FROM {rows}"#)
+    };
+    query(relation, range, Sees::Latest, sql, &[])
+}
+
 /// Deletes the rows, and returns the highest `cscn$` among them.
 pub fn delete(segment: Oid, range: Range) -> Result<Option<i64>> {
     let sql = |rows: &str| {

@@ -150,6 +150,22 @@ pub fn lock_briefly(segment: Oid, mode: Mode) -> Result<bool> {
     }
 }
 
+/// Keeps a synchronous table's writers out, if that takes only a moment. They hold its tail from
+/// before they claim a position until they have committed.
+pub fn pause_writers(tail: Oid) -> Result<bool> {
+    // Waiting behind a VACUUM would only hold them up.
+    if !lock::try_relation(tail, Mode::ShareUpdateExclusive) {
+        return Ok(false);
+    }
+    let is_locked = lock_briefly(tail, Mode::Share)?;
+    lock::release_relation(tail, Mode::ShareUpdateExclusive);
+    Ok(is_locked)
+}
+
+pub fn resume_writers(tail: Oid) {
+    lock::release_relation(tail, Mode::Share);
+}
+
 /// Closes the tail of a table whose readers are locked out, unless it is busy or new.
 pub fn roll(table: &ChangeTable) -> Result<bool> {
     let tail = segments::tail(table.id)?;

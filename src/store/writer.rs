@@ -10,20 +10,9 @@ use super::target::Target;
 use crate::change::{Change, Commit, Event, Shape, Statement};
 use crate::pg::memory::Arena;
 use crate::pg::row::Row;
-use crate::pg::setting::Scope;
+use crate::pg::setting::{FIXED_FORMATS, Scope};
 use crate::pg::value::Bytes;
 use crate::pg::{Oid, Result, Timestamp};
-
-/// What makes a value's text the same whoever writes it.
-pub(super) const FIXED_FORMATS: [(&std::ffi::CStr, &str); 7] = [
-    (c"DateStyle", "ISO"),
-    (c"IntervalStyle", "postgres"),
-    (c"TimeZone", "UTC"),
-    (c"extra_float_digits", "1"),
-    (c"bytea_output", "hex"),
-    (c"lc_monetary", "C"),
-    (c"search_path", "pg_catalog, pg_temp"),
-];
 
 /// Gives `work` a writer for `targets`, whose tails the caller has locked. `last_rsid` is the
 /// number before the first one to use.

@@ -103,6 +103,17 @@ fn find_subscription(
         .ok_or_else(|| no_such_subscription(name))
 }
 
+pub fn check_active(subscription: &Subscription) -> Result<()> {
+    match subscription.is_active {
+        true => Ok(()),
+        false => {
+            Err(Error::wrong_state(format!("subscription \"{}\" is not active", subscription.name))
+                .oracle(31429)
+                .hint("Call cdc_subscribe.activate_subscription first."))
+        }
+    }
+}
+
 /// The subscription's change tables, leaving out any that have been dropped.
 pub fn live_tables(subscription: &Subscription) -> Result<Vec<ChangeTable>> {
     tables::subscribed_by(subscription.handle)

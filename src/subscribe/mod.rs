@@ -1,12 +1,13 @@
 //! `cdc_subscribe`, Oracle's DBMS_CDC_SUBSCRIBE.
 
 pub mod lookup;
+mod merge;
 mod subscriptions;
 mod windows;
 
 use crate::pg::call::export;
 
-pub use subscriptions::remove as remove_subscription;
+pub use subscriptions::{remove as remove_subscription, with_columns};
 
 export! {
     after crate::worker::adoption::ensure;
@@ -18,6 +19,7 @@ export! {
     cdc_drop_subscription = subscriptions::drop_own,
     cdc_extend_window = windows::extend,
     cdc_purge_window = windows::purge,
+    cdc_merge_window = merge::merge_window,
     cdc_accept_marker = windows::accept_marker,
     cdc_wait_for_capture = windows::wait_for_capture,
 }

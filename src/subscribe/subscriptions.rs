@@ -6,11 +6,13 @@ use crate::catalog::subscriptions::{self, SubscribedTable, Subscription};
 use crate::catalog::tables::{self, ChangeColumn, ChangeTable};
 use crate::catalog::{limits, sets};
 use crate::pg::call::Call;
-use crate::pg::lock::Mode;
+use crate::pg::condition::{self, Condition};
+use crate::pg::lock::{self, Mode};
+use crate::pg::relation::Relation;
 use crate::pg::text::QualifiedName;
 use crate::pg::{Error, Result, SqlState, relation, role};
 use crate::store::layout::Control;
-use crate::store::views;
+use crate::store::{net, views};
 use crate::worker::waiting;
 
 fn check_not_reserved(name: &str) -> Result<()> {
@@ -109,7 +111,6 @@ fn subscribe(
     what: &str,
 ) -> Result<()> {
     let list = wanted_columns(arguments)?;
-    let view = view_name(arguments)?;
     let readable = readable_in_set(subscription, candidates, what)?;
 
     let mut fitting = Vec::new();
@@ -149,29 +150,93 @@ fn subscribe(
             .hint("List all the columns that you need in one call.")
         })?;
 
-    if relation::find_qualified(&view).is_some() {
-        return Err(Error::new(
-            SqlState::ERRCODE_DUPLICATE_TABLE,
-            format!("relation {view} already exists"),
-        )
-        .oracle(31430)
-        .hint("Choose another name for the subscriber view."));
+    let mut subscribed = with_columns(subscription, &table, &columns, list);
+    if let Some(given) = arguments.text("row_filter")? {
+        check_replayable(&table, "row_filter")?;
+        (subscribed.row_filter, subscribed.filter_columns) =
+            row_filter(&table, &given).map(|(sql, read)| (Some(sql), read))?;
     }
+    if arguments.text("net_view")?.is_some() {
+        check_replayable(&table, "net_view")?;
+        let QualifiedName { schema, name } = view_name(arguments, "net_view")?;
+        (subscribed.net_schema, subscribed.net_name) = (Some(schema), Some(name));
+        if net::key_of(&table, &subscribed.columns)?.is_none() {
+            return Err(Error::wrong_state(format!(
+                "net_view needs a key, and the subscribed columns of {what} have none"
+            ))
+            .oracle(31409)
+            .hint("Give the source a primary key, and publish and list all of its columns."));
+        }
+    }
+    views::create(role::current(), &view_name(arguments, "subscriber_view")?, &table, subscribed)
+}
+
+/// A table of the subscription's, with the listed columns or else all, and no view yet.
+pub fn with_columns(
+    subscription: &Subscription,
+    table: &ChangeTable,
+    columns: &[ChangeColumn],
+    list: Option<Vec<String>>,
+) -> SubscribedTable {
     let mut controls: Vec<_> =
         columns.iter().filter_map(|column| Control::named(&column.name)).collect();
     controls.sort_by_key(|control| control.order_in_view());
     let has_all_columns = list.is_none();
-    let data = list.unwrap_or_else(|| data_columns(&columns));
+    let data = list.unwrap_or_else(|| data_columns(columns));
     let columns = controls.iter().map(|control| control.name().to_owned()).chain(data).collect();
-    let subscribed = SubscribedTable {
-        id: 0,
+    SubscribedTable {
         handle: subscription.handle,
         table_id: Some(table.id),
-        view: None,
         columns,
         has_all_columns,
+        ..Default::default()
+    }
+}
+
+/// Refuses a table whose rows cannot be put in order and paired, which `what` needs.
+pub fn check_replayable(table: &ChangeTable, what: &str) -> Result<()> {
+    let has_rsid =
+        tables::columns(table.id)?.iter().any(|column| column.name == Control::Rsid.name());
+    match has_rsid && table.keeps_old && table.keeps_new {
+        true => Ok(()),
+        false => Err(Error::wrong_state(format!(
+            "{what} needs rsid$ and both images in change table {}",
+            relation::display(table.relation)
+        ))
+        .oracle(31409)
+        .hint("Have it published with rs_id => 'Y' and capture_values => 'both'.")),
+    }
+}
+
+/// The filter as SQL, and the columns that it reads.
+fn row_filter(table: &ChangeTable, given: &str) -> Result<(String, Vec<String>)> {
+    let refuse = |state, cause: &str| {
+        Error::new(state, format!("invalid row_filter: {cause}"))
+            .oracle(31409)
+            .hint("Give an immutable condition on the published columns, without a subquery.")
     };
-    views::create(role::current(), &view, &table, subscribed)
+    lock::relation(table.relation, Mode::AccessShare);
+    let open = Relation::open(table.relation)
+        .ok_or_else(|| Error::wrong_state("the change table has been dropped"))?;
+    let Condition { sql, columns } =
+        condition::parse(&open, given).map_err(|cause| refuse(cause.state, &cause.message))?;
+    let published: Vec<_> = open
+        .columns()
+        .into_iter()
+        .filter(|column| Control::named(&column.name).is_none())
+        .collect();
+    let name =
+        |number: &i16| Some(published.iter().find(|column| column.number == *number)?.name.clone());
+    let read = columns.iter().map(name).collect::<Option<_>>();
+    Ok((
+        sql,
+        read.ok_or_else(|| {
+            refuse(
+                SqlState::ERRCODE_INVALID_COLUMN_REFERENCE,
+                "it reads more than the source's columns",
+            )
+        })?,
+    ))
 }
 
 fn data_columns(columns: &[ChangeColumn]) -> Vec<String> {
@@ -202,8 +267,8 @@ fn wanted_columns(arguments: Arguments) -> Result<Option<Vec<String>>> {
     ))
 }
 
-fn view_name(arguments: Arguments) -> Result<QualifiedName> {
-    let (schema, name) = arguments.qualified_name("subscriber_view")?;
+fn view_name(arguments: Arguments, parameter: &str) -> Result<QualifiedName> {
+    let (schema, name) = arguments.qualified_name(parameter)?;
     check_not_reserved(&name)?;
     let role = role::quoted_name(role::current());
     let no_schema = |message: String, schema: &str| {
@@ -227,7 +292,16 @@ fn view_name(arguments: Arguments) -> Result<QualifiedName> {
         )
     })?;
     lookup::check_may_create(oid, &schema)?;
-    Ok(QualifiedName { schema, name })
+    let view = QualifiedName { schema, name };
+    match relation::find_qualified(&view) {
+        None => Ok(view),
+        Some(_) => Err(Error::new(
+            SqlState::ERRCODE_DUPLICATE_TABLE,
+            format!("relation {view} already exists"),
+        )
+        .oracle(31430)
+        .hint("Choose another name for the subscriber view.")),
+    }
 }
 
 fn readable_in_set(

@@ -27,14 +27,7 @@ struct Window {
 impl Window {
     fn find(arguments: Arguments) -> Result<Self> {
         let subscription = lookup::subscription(arguments)?;
-        if !subscription.is_active {
-            return Err(Error::wrong_state(format!(
-                "subscription \"{}\" is not active",
-                subscription.name
-            ))
-            .oracle(31429)
-            .hint("Call cdc_subscribe.activate_subscription first."));
-        }
+        lookup::check_active(&subscription)?;
         Ok(Self {
             set: sets::get(subscription.set_id)?,
             tables: lookup::tables(&subscription)?,
@@ -94,7 +87,7 @@ impl Window {
                 table.map_or(Ok(()), |table| views::extend(table, subscribed, &columns))?;
             }
         }
-        Ok(())
+        views::follow_keys(handle, &self.tables)
     }
 
     /// The markers of the next transaction that the subscriber has to accept.

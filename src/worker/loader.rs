@@ -12,7 +12,7 @@ use crate::pg::process::{self, Worker};
 use crate::pg::xact::{self, Snapshot};
 use crate::pg::{Result, SqlState, error, relation, setting};
 use crate::store::load::{self, Members};
-use crate::store::segments::{Growth, lock_briefly};
+use crate::store::segments::{Growth, pause_writers, resume_writers};
 use crate::store::{follow, positions};
 
 const PAUSE: Duration = Duration::from_millis(100);
@@ -101,13 +101,9 @@ fn try_load(table: i32) -> Result<Option<Vec<Growth>>> {
     process::report_activity(&format!("loading {}", relation::display(table.relation)));
     let Some(members) = Members::try_lock(source)? else { return Ok(None) };
 
-    // Writers hold the tail from before they claim a position until they have committed. With it
-    // locked for a moment, the snapshot and the position are of one instant. Waiting behind a
-    // VACUUM would only hold them up.
+    // With writers paused, the snapshot and the position are of one instant.
     let tail = segments::tail(table.id)?.relation;
-    let is_locked = lock::try_relation(tail, Mode::RowExclusive)
-        && lock::try_relation(tail, Mode::ShareUpdateExclusive)
-        && lock_briefly(tail, Mode::Share)?;
+    let is_locked = lock::try_relation(tail, Mode::RowExclusive) && pause_writers(tail)?;
     if !is_locked || segments::tail(table.id)?.relation != tail {
         return Ok(None);
     }
@@ -118,8 +114,7 @@ fn try_load(table: i32) -> Result<Option<Vec<Growth>>> {
     let mut requests = loads::pending(table.set_id)?;
     requests.retain(|request| request.table_id == table.id);
     let (position, last_rsid) = positions::claim(&[table.set_id], members.most_rows() + 1)?;
-    lock::release_relation(tail, Mode::Share);
-    lock::release_relation(tail, Mode::ShareUpdateExclusive);
+    resume_writers(tail);
 
     Ok(Some(
         load::run(table.id, &requests, &mut members.seen_by(&snapshot), position, last_rsid)?.1,

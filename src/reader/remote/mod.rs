@@ -207,7 +207,7 @@ impl RemoteReader {
                         && let Some(table) = self.table(event.source).filter(|_| event.reshapes)
                     {
                         let layout = table.layout.told(std::mem::take(&mut event.columns));
-                        event.layout = Some(layout.clone());
+                        event.layout = Some(layout.clone().into());
                         self.replace(tag, Table::new(event.source, layout));
                     }
                     self.spool(Some(tag))?.0.push_note(tag, note, None)?;
@@ -315,8 +315,11 @@ impl RemoteReader {
             let (spool, tag) = self.spool(sub)?;
             if let Some(event) = table.change_from(&before, is_doubtful) {
                 // The extension at the source has reported the DDL itself.
-                let event =
-                    Event { is_implied: is_served, layout: Some(table.layout.clone()), ..event };
+                let event = Event {
+                    is_implied: is_served,
+                    layout: Some(table.layout.clone().into()),
+                    ..event
+                };
                 spool.push_note(tag, Note::Event(event), Some(&table.shape))?;
             }
             self.replace(tag, table);

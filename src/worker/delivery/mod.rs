@@ -448,7 +448,7 @@ impl<F: Feed> Delivery<F> {
 /// A remote stream that starts after the batch needs its tables as they were then.
 fn save_layouts(set: i32, batch: &[Transaction]) -> Result<()> {
     for event in batch.iter().flat_map(|transaction| transaction.changes.events()) {
-        if let Some(layout) = &event.layout
+        if let Some(layout) = event.layout.as_deref()
             && let Some(known) = remote::find_table(set, event.source)?
         {
             remote::save_table(set, &remote::RemoteTable { layout: layout.clone(), ..known })?;

@@ -13,10 +13,10 @@ use crate::pg::lock::{self, Mode};
 use crate::pg::memory::Arena;
 use crate::pg::text::quote_identifier;
 use crate::pg::wire::Values;
-use crate::pg::{Error, Lsn, Oid, Result, SqlState, process, role, xact};
+use crate::pg::{Error, Lsn, Oid, Result, SqlState, role, xact};
 use crate::reader::remote::{Table, protocol};
 use crate::remote::table::{self, Description};
-use crate::remote::{Link, Server, slots};
+use crate::remote::{Server, snapshot};
 use crate::store::load::Rows;
 use crate::worker::delivery::{Delivery, Feed, Written};
 
@@ -79,14 +79,7 @@ pub fn try_load(delivery: &mut Delivery<RemoteFeed>) -> Result<Option<Written>> 
 }
 
 fn begin(delivery: &mut Delivery<RemoteFeed>) -> Result<PendingLoad> {
-    let mut server = Link::to_primary(&delivery.feed.source.definition)?.connect()?;
-    server.run("BEGIN READ ONLY ISOLATION LEVEL REPEATABLE READ")?;
-    let name = format!(
-        "{}_load{}",
-        delivery.set.publication.as_deref().unwrap_or_default(),
-        process::pid()
-    );
-    let position = slots::create(&mut server, &name, slots::Kind::ForLoad)?;
+    let (mut server, position) = snapshot::take(&delivery.feed.source.definition, &delivery.set)?;
     let (pending, mut tables) = (loads::pending(delivery.set.id)?, Vec::new());
     for target in delivery
         .targets
@@ -97,20 +90,7 @@ fn begin(delivery: &mut Delivery<RemoteFeed>) -> Result<PendingLoad> {
             loads::cancel(target.table.id)?;
             continue;
         };
-        // Emptying or rewriting a table hides its rows from older snapshots, and so does detaching.
-        let members: Vec<_> =
-            table.members.iter().map(|member| member.oid.to_u32().to_string()).collect();
-        server.run(&format!("LOCK TABLE {} IN ACCESS SHARE MODE", table.name))?;
-        let is_intact = format!(
-            "(SELECT bool_and(relkind = 'p' OR relfilenode IS NOT DISTINCT FROM pg_relation_filenode(oid)) FROM pg_class WHERE oid IN ({}))",
-            members.join(",")
-        );
-        if !server.value::<bool>(&is_intact)? {
-            return Err(Error::new(
-                SqlState::ERRCODE_T_R_SERIALIZATION_FAILURE,
-                format!("table {} was rewritten as its load began", table.name),
-            ));
-        }
+        snapshot::hold(&mut server, &table)?;
         tables.push((target.table.id, table));
     }
     Ok(PendingLoad { server, position, tables })

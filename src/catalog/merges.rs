@@ -1,0 +1,102 @@
+//! The tables that windows are merged into, and how far each has got.
+
+use super::{execute, query, query_one, query_optional};
+use crate::pg::datum::{Keyword, stored_as_keyword};
+use crate::pg::spi::record;
+use crate::pg::{Oid, Result, Timestamp};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    Mirror,
+    SoftDelete,
+    History,
+}
+
+impl Keyword for Method {
+    const ALL: &[(&str, Self)] =
+        &[("mirror", Self::Mirror), ("soft_delete", Self::SoftDelete), ("history", Self::History)];
+}
+
+stored_as_keyword!(Method);
+
+record! {
+    pub struct MergeTarget {
+        pub handle: i32,
+        pub table_id: i32,
+        pub relation: Oid,
+        pub method: Method,
+        /// It has all changes up to this `cscn$`, which after a seeding is beyond the window.
+        pub merged_through: i64,
+        /// When its rows were last replaced. No later version starts before that.
+        pub not_before: Option<Timestamp>,
+        /// The last key that was known, which outlasts the source.
+        pub key: Option<Vec<String>>,
+        /// The view's columns at the last merge, and their types.
+        pub names: Vec<String>,
+        pub types: Vec<String>,
+    }
+}
+
+/// A target stays a table's own through a change of name on either side.
+pub fn find(handle: i32, table: i32, schema: Oid) -> Result<Option<MergeTarget>> {
+    query_optional(
+        "SELECT m.* FROM cdc_internal.merge_target m JOIN pg_class c ON c.oid = m.relation
+         WHERE handle = $1 AND table_id = $2 AND c.relnamespace = $3",
+        &[&handle, &table, &schema],
+    )
+}
+
+/// Writes nothing if nothing has changed.
+pub fn save(target: &MergeTarget) -> Result<()> {
+    execute(
+        "INSERT INTO cdc_internal.merge_target (handle, table_id, relation, method, merged_through, not_before, key, names, types)
+         SELECT $1, $2, $3::regclass, $4, $5, $6, $7, $8, $9
+         EXCEPT SELECT * FROM cdc_internal.merge_target WHERE (handle, table_id) = ($1, $2)
+         ON CONFLICT (handle, table_id, relation) DO UPDATE SET merged_through = $5, not_before = $6, key = $7, names = $8, types = $9",
+        &[&target.handle, &target.table_id, &target.relation, &target.method, &target.merged_through, &target.not_before, &target.key, &target.names, &target.types],
+    )
+}
+
+record! {
+    /// A place at which a change table's rows do not just follow from those before.
+    pub struct Break {
+        pub cscn: i64,
+        /// Zero for a load.
+        pub rsid: i64,
+        /// What an `X` row says. `None` where the rows that follow are all that the source has.
+        pub loss: Option<String>,
+    }
+}
+
+/// In order.
+pub fn breaks(table: i32, after: i64, through: i64) -> Result<Vec<Break>> {
+    query(
+        "SELECT cscn, rsid, CASE operation WHEN 'X' THEN cause END AS loss FROM cdc_internal.marker
+         WHERE table_id = $1 AND cscn > $2 AND cscn <= $3
+         UNION SELECT cscn, 0, NULL FROM cdc_internal.load WHERE table_id = $1 AND cscn > $2 AND cscn <= $3
+         ORDER BY 1, 2",
+        &[&table, &after, &through],
+    )
+}
+
+/// Whether any of the tables has a foreign key to another.
+pub fn are_linked(tables: &[Oid]) -> Result<bool> {
+    query_one(
+        "SELECT EXISTS (SELECT FROM pg_constraint WHERE conrelid = ANY ($1) AND confrelid = ANY ($1) AND conrelid <> confrelid)",
+        &[&tables],
+    )
+}
+
+/// The columns that cannot be written.
+pub fn generated_columns(table: Oid) -> Result<Vec<String>> {
+    query("SELECT attname FROM pg_attribute WHERE attrelid = $1 AND attgenerated <> ''", &[&table])
+}
+
+/// Whether a row of the table can be found by an index on one of these columns.
+pub fn is_indexed(table: Oid, columns: &[String]) -> Result<bool> {
+    query_one(
+        "SELECT EXISTS (SELECT FROM pg_index JOIN pg_attribute ON (attrelid, attnum) = (indrelid, indkey[0])
+                        WHERE indrelid = $1 AND indisvalid AND attname = ANY ($2))",
+        &[&table, &columns],
+    )
+}

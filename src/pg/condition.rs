@@ -1,0 +1,87 @@
+//! A user's condition on the rows of a table.
+
+use std::ptr::null_mut;
+
+use pgrx::pg_sys::{self, ParseExprKind};
+
+use super::error::{self, Error, Result, SqlState};
+use super::lock::Mode;
+use super::relation::Relation;
+use super::{ffi, pointers, role, setting, text};
+
+pub struct Condition {
+    /// As the server writes it: one expression that means the same in any session.
+    pub sql: String,
+    /// The numbers of the columns that it reads. Zero stands for the whole row.
+    pub columns: Vec<i16>,
+}
+
+/// Takes what a CHECK constraint would, if it is immutable. The caller has the table locked, and
+/// after an error must raise one.
+pub fn parse(table: &Relation, given: &str) -> Result<Condition> {
+    let given = text::c_string(given);
+    // SAFETY: the steps of `cookConstraint`. In this mode the parser gives one SELECT.
+    error::catch(|| unsafe {
+        let statements = ffi::raw_parser(given.as_ptr(), ffi::RAW_PARSE_PLPGSQL_EXPR);
+        let select = pointers::<pg_sys::RawStmt>(statements)
+            .pop()
+            .map(|statement| (*statement).stmt.cast::<pg_sys::SelectStmt>());
+        let raw = select.and_then(|select| only_expression(&*select));
+        let raw = raw.ok_or_else(|| {
+            Error::new(SqlState::ERRCODE_SYNTAX_ERROR, "it is not one expression")
+        })?;
+
+        let state = pg_sys::make_parsestate(null_mut());
+        let item = pg_sys::addRangeTableEntryForRelation(
+            state,
+            table.raw,
+            Mode::AccessShare as i32,
+            null_mut(),
+            false,
+            true,
+        );
+        pg_sys::addNSItemToQuery(state, item, false, false, true);
+        let expression =
+            pg_sys::transformExpr(state, raw, ParseExprKind::EXPR_KIND_CHECK_CONSTRAINT);
+        let expression = pg_sys::coerce_to_boolean(state, expression, c"WHERE".as_ptr());
+        pg_sys::assign_expr_collations(state, expression);
+        if pg_sys::contain_mutable_functions(expression) {
+            return Err(Error::invalid("it is not immutable"));
+        }
+
+        let mut read = null_mut();
+        pg_sys::pull_varattnos(expression, 1, &mut read);
+        let members = std::iter::successors(Some(-1), |last| {
+            Some(pg_sys::bms_next_member(read, *last)).filter(|next| *next >= 0)
+        });
+        let columns = members
+            .skip(1)
+            .map(|member| (member + pg_sys::FirstLowInvalidHeapAttributeNumber) as i16)
+            .collect();
+        let context = pg_sys::deparse_context_for(c"changes".as_ptr(), table.oid());
+        let write =
+            || Ok(text::from_c(pg_sys::deparse_expression(expression, context, false, false)));
+        let sql = role::run_as(role::current(), || setting::with(&setting::FIXED_FORMATS, write))?;
+        Ok(Condition { sql: sql.unwrap_or_default(), columns })
+    })
+}
+
+unsafe fn only_expression(select: &pg_sys::SelectStmt) -> Option<*mut pg_sys::Node> {
+    let lists = [
+        select.distinctClause,
+        select.fromClause,
+        select.groupClause,
+        select.windowClause,
+        select.sortClause,
+        select.lockingClause,
+    ];
+    let nodes = [select.whereClause, select.havingClause, select.limitCount, select.limitOffset];
+    // SAFETY: the list is of targets.
+    unsafe {
+        let [target] = pointers::<pg_sys::ResTarget>(select.targetList)[..] else { return None };
+        let is_bare = lists.iter().all(|list| list.is_null())
+            && nodes.iter().all(|node| node.is_null())
+            && (*target).name.is_null();
+        is_bare.then_some((*target).val)
+    }
+}

@@ -1,0 +1,106 @@
+//! Net changes as a query. It reads the rows twice: once for an aggregate that plans which of them
+//! stand for their keys, and once for those. No row is sorted or copied.
+
+use std::sync::LazyLock;
+
+use super::layout::Control;
+use crate::catalog::tables::{self, ChangeTable};
+use crate::catalog::{remote, sources};
+use crate::change::net::{self, Net, Netting, Ordinal};
+use crate::pg::Result;
+use crate::pg::aggregate::{self, Operands};
+use crate::pg::call::{Call, export};
+use crate::pg::text::{quote_identifier, quote_list};
+use crate::pg::value::{Bytes, Value};
+
+export!(@via aggregate::step, cdc_net_plan_step, step);
+export!(@via aggregate::finish, cdc_net_plan_finish, Netting::finish);
+export!(@via aggregate::per_row, cdc_net_operation, operation);
+export!(cdc_has_deferrable_key = has_deferrable_key);
+
+/// The names in the change table of its source's key, if all of them are among `columns`.
+pub fn key_of(table: &ChangeTable, columns: &[String]) -> Result<Option<Vec<String>>> {
+    let numbers = match (table.live_source(), table.remote_source) {
+        (Some(source), _) => sources::key_columns(source)?,
+        (_, Some(source)) => remote::find_table(table.set_id, source)?.and_then(|known| known.key),
+        _ => None,
+    };
+    let Some(numbers) = numbers else { return Ok(None) };
+    let known = tables::columns(table.id)?;
+    let name = |number: &i16| {
+        let column = known.iter().find(|column| column.source_number == Some(*number))?;
+        columns.contains(&column.name).then(|| column.name.clone())
+    };
+    Ok(numbers.iter().map(name).collect())
+}
+
+/// The net changes in `rows`, a relation or a subquery with these `columns` of a change table's.
+pub fn query(table: i32, rows: &str, columns: &[String], key: &[String]) -> String {
+    let data = quote_list(columns.iter().filter(|column| Control::named(column).is_none()));
+    let operation = r#"cdc_internal.net_operation((TABLE "plan$"), "operation$", "rsid$")"#;
+    let list = columns.iter().map(|column| match Control::named(column) {
+        Some(Control::Operation) => format!(r#"{operation}::character(2) AS "operation$""#),
+        _ => quote_identifier(column),
+    });
+    format!(
+        r#"WITH "plan$" AS MATERIALIZED (
+               SELECT cdc_internal.net_plan("operation$", "rsid$", "cscn$",
+                   CASE WHEN (SELECT cdc_internal.has_deferrable_key({table})) THEN ROW({data})::text END, {})
+               FROM {rows} AS changes)
+           SELECT {} FROM {rows} AS changes WHERE {operation} IS NOT NULL"#,
+        quote_list(key),
+        list.collect::<Vec<_>>().join(", "),
+    )
+}
+
+/// Comparing images is right for any key, but takes time.
+fn has_deferrable_key(call: &Call) -> Result<bool> {
+    let Some(table) = call.get("table_id")?.map_or(Ok(None), tables::find)? else {
+        return Ok(true);
+    };
+    match (table.live_source(), table.remote_source) {
+        (Some(source), _) => sources::has_deferrable_key(source),
+        (_, Some(source)) => {
+            Ok(remote::find_table(table.set_id, source)?
+                .is_none_or(|known| known.has_deferrable_key))
+        }
+        _ => Ok(true),
+    }
+}
+
+#[inline]
+fn ordinal(operation: &[u8], rsid: i64) -> Ordinal {
+    Ordinal::new(rsid, matches!(operation, b"I " | b"I" | b"UN"))
+}
+
+fn step(netting: &mut Netting, operands: &Operands) -> Result<()> {
+    let Some((operation, rsid)) = operands.bytes(0).zip(operands.integer(1)) else { return Ok(()) };
+    let at = ordinal(operation, rsid);
+    match operation.trim_ascii_end() {
+        b"T" => netting.add_truncation(at),
+        b"X" => netting.add_loss(at),
+        b"DD" => {}
+        _ => {
+            let key = (4..operands.count()).map(|index| operands.bytes(index));
+            netting.add_row(at, operands.integer(2).unwrap_or(0), key, operands.bytes(3))?;
+        }
+    }
+    Ok(())
+}
+
+fn operation(operands: &Operands) -> Value<'static> {
+    static CODES: LazyLock<[Bytes; 5]> =
+        LazyLock::new(|| ["I ", "UN", "D ", "T ", "X "].map(Bytes::character));
+    let find = || {
+        let own = operands.bytes(1).filter(|own| *own != b"DD")?;
+        let index = match net::look_up(operands.bytes(0)?, ordinal(own, operands.integer(2)?))? {
+            Net::Insert => 0,
+            Net::Update => 1,
+            Net::Delete => 2,
+            Net::Marker if own.starts_with(b"T") => 3,
+            Net::Marker => 4,
+        };
+        Some(CODES[index].value())
+    };
+    find().unwrap_or(Value::NULL)
+}
