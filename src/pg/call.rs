@@ -9,6 +9,7 @@ use super::text;
 
 /// The arguments of one call.
 pub struct Call {
+    pub(super) info: pg_sys::FunctionCallInfo,
     arguments: Vec<(String, Oid, Option<Datum>)>,
 }
 
@@ -45,7 +46,8 @@ pub unsafe fn invoke<T: ToSql>(
                 let name = text::from_c(*names.add(i)).unwrap_or_default();
                 (name, *types.add(i), (!argument.isnull).then_some(argument.value))
             });
-            let (type_oid, result) = function(&Call { arguments: arguments.collect() })?.to_sql();
+            let (type_oid, result) =
+                function(&Call { info, arguments: arguments.collect() })?.to_sql();
             if type_oid != pg_sys::get_func_rettype(oid) {
                 return Err(Error::internal("the declaration has another result type"));
             }

@@ -23,6 +23,7 @@ pub mod lock;
 pub mod memory;
 pub mod process;
 pub mod relation;
+pub mod result_set;
 pub mod role;
 pub mod row;
 pub mod scan;
