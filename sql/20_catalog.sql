@@ -45,6 +45,9 @@ CREATE TABLE cdc_internal.change_set (
     rsid_offset bigint NOT NULL DEFAULT 0,
     slot_id bigint,
     interruption text,
+    notifies boolean NOT NULL DEFAULT false,
+    channel text NOT NULL
+        GENERATED ALWAYS AS (CASE WHEN octet_length(name) <= 59 THEN 'cdc_' || name ELSE 'cdc$' || id::text END) STORED,
     created timestamptz NOT NULL DEFAULT now(),
     status_changed timestamptz NOT NULL DEFAULT now()
 );
@@ -96,6 +99,7 @@ CREATE TABLE cdc_internal.change_table (
     is_source_dropped boolean NOT NULL DEFAULT false,
     keeps_old boolean NOT NULL,
     keeps_new boolean NOT NULL,
+    skips_unchanged boolean NOT NULL,
     has_all_columns boolean NOT NULL,
     excluded_columns smallint[] NOT NULL DEFAULT '{}',
     obstacle text,
@@ -126,13 +130,15 @@ CREATE TABLE cdc_internal.segment (
     relation regclass NOT NULL UNIQUE,
     after bigint NOT NULL,
     through bigint,
+    closed timestamptz,
     PRIMARY KEY (table_id, number)
 );
 
 -- Not in change_table, whose rows the application's DDL updates: neither may wait for the other.
 CREATE TABLE cdc_internal.purged (
     table_id integer PRIMARY KEY,
-    through bigint NOT NULL
+    through bigint NOT NULL,
+    latest_commit timestamptz NOT NULL
 );
 
 CREATE TABLE cdc_internal.marker (

@@ -107,7 +107,7 @@ CREATE FUNCTION cdc_internal.database_name(label text) RETURNS text STABLE
     RETURN CASE WHEN label ~ '[="]' THEN label ELSE cdc_internal.oracle_name(coalesce(lower(label), current_database())) END;
 
 CREATE VIEW cdc_internal.subscription_info WITH (security_barrier) AS
-SELECT b.*, s.name AS set_name, r.rolname::text AS subscriber_name, r.rolname = current_user AS is_own
+SELECT b.*, s.name AS set_name, s.channel, r.rolname::text AS subscriber_name, r.rolname = current_user AS is_own
 FROM cdc_internal.subscription b
      JOIN cdc_internal.change_set s ON s.id = b.set_id
      LEFT JOIN pg_roles r ON r.oid = b.subscriber

@@ -59,7 +59,8 @@ CREATE FUNCTION cdc_publish.create_change_set(
     start_cscn numeric DEFAULT NULL,
     retention text DEFAULT NULL,
     max_age text DEFAULT NULL,
-    max_size text DEFAULT NULL
+    max_size text DEFAULT NULL,
+    notify text DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_create_change_set';
 COMMENT ON FUNCTION cdc_publish.create_change_set IS
@@ -75,7 +76,8 @@ CREATE FUNCTION cdc_publish.alter_change_set(
     stop_on_ddl text DEFAULT NULL,
     retention text DEFAULT NULL,
     max_age text DEFAULT NULL,
-    max_size text DEFAULT NULL
+    max_size text DEFAULT NULL,
+    notify text DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_change_set';
 COMMENT ON FUNCTION cdc_publish.alter_change_set IS
@@ -129,7 +131,8 @@ CREATE FUNCTION cdc_publish.create_change_table(
     ddl_markers text DEFAULT 'N',
     context text DEFAULT 'N',
     initial_load text DEFAULT 'N',
-    on_content_change text DEFAULT 'mark'
+    on_content_change text DEFAULT 'mark',
+    skip_unchanged text DEFAULT 'N'
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_create_change_table';
 COMMENT ON FUNCTION cdc_publish.create_change_table IS
@@ -149,7 +152,8 @@ CREATE FUNCTION cdc_publish.alter_change_table(
     target_colmap text DEFAULT 'N',
     ddl_markers text DEFAULT NULL,
     context text DEFAULT NULL,
-    on_content_change text DEFAULT NULL
+    on_content_change text DEFAULT NULL,
+    skip_unchanged text DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_change_table';
 COMMENT ON FUNCTION cdc_publish.alter_change_table IS

@@ -34,15 +34,38 @@ CREATE FUNCTION cdc_subscribe.activate_subscription(subscription_name text) RETU
 COMMENT ON FUNCTION cdc_subscribe.activate_subscription IS
     'completes a subscription, whose rows purge then leaves alone';
 
-CREATE FUNCTION cdc_subscribe.extend_window(subscription_name text, upper_bound timestamptz DEFAULT NULL) RETURNS void
+CREATE FUNCTION cdc_subscribe.extend_window(
+    subscription_name text,
+    upper_bound timestamptz DEFAULT NULL,
+    max_rows numeric DEFAULT NULL
+) RETURNS boolean
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_extend_window';
 COMMENT ON FUNCTION cdc_subscribe.extend_window IS
-    'adds the newly captured transactions to a subscription''s views';
+    'adds the newly captured transactions to a subscription''s views, and tells whether there were any';
 
 CREATE FUNCTION cdc_subscribe.purge_window(subscription_name text, lower_bound timestamptz DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_purge_window';
 COMMENT ON FUNCTION cdc_subscribe.purge_window IS
     'takes the rows that have been read out of a subscription''s views';
+
+CREATE FUNCTION cdc_subscribe.rewind_window(
+    subscription_name text,
+    to_cscn numeric DEFAULT NULL,
+    to_time timestamptz DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_rewind_window';
+COMMENT ON FUNCTION cdc_subscribe.rewind_window IS
+    'empties a subscription''s window, and moves it back to a position or a time that is retained';
+
+CREATE FUNCTION cdc_subscribe.window_events(subscription_name text) RETURNS SETOF jsonb
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_window_events';
+COMMENT ON FUNCTION cdc_subscribe.window_events IS
+    'returns the window of all of a subscription''s views, in order, in Debezium''s envelope';
+
+CREATE FUNCTION cdc_subscribe.wait_for_changes(subscription_name text, timeout interval DEFAULT '1 min') RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_wait_for_changes';
+COMMENT ON FUNCTION cdc_subscribe.wait_for_changes IS
+    'waits until extend_window would add rows or meet a marker';
 
 CREATE FUNCTION cdc_subscribe.accept_marker(subscription_name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_accept_marker';

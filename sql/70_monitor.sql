@@ -21,7 +21,9 @@ SELECT s.name AS set_name,
        s.sqlstate AS error_sqlstate,
        s.error_time,
        s.remedy,
-       s.later_error
+       s.later_error,
+       s.channel,
+       s.notifies
 FROM cdc_internal.set_info s
      LEFT JOIN pg_replication_slots slot ON slot.slot_name = s.slot_name AND NOT s.is_remote,
      LATERAL (SELECT CASE WHEN s.is_remote THEN s.head
@@ -77,7 +79,8 @@ SELECT b.name AS subscription_name, b.set_name, b.subscriber_name AS subscriber,
             ELSE 'active' END AS state,
        cdc_internal.backlog_rows(b.name) AS backlog_rows,
        cdc_internal.backlog_start(b.name) AS backlog_since,
-       b.last_extended, b.last_purged, greatest(b.created, b.last_extended, b.last_purged) AS last_used
+       b.last_extended, b.last_purged, greatest(b.created, b.last_extended, b.last_purged) AS last_used,
+       b.channel
 FROM cdc_internal.subscription_info b;
 COMMENT ON VIEW cdc_monitor.subscriptions IS 'each subscription''s state, the rows that it has yet to purge, and its last use';
 

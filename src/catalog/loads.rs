@@ -79,13 +79,30 @@ pub fn failure(set: i32) -> Result<Option<(Oid, String)>> {
 
 /// Where the first stretch begins that a subscription's window cannot end in at `through`, and the
 /// change table that it is for.
-pub fn unfinished_at(handle: i32, through: i64) -> Result<Option<(i64, Oid)>> {
+pub fn unfinished_at(handle: i32, through: i64, sees: Sees) -> Result<Option<(i64, Oid)>> {
     let sql = "SELECT l.supersedes_from, t.relation
                FROM cdc_internal.subscribed_table v
                     JOIN cdc_internal.load l USING (table_id) JOIN cdc_internal.change_table t ON t.id = l.table_id
                WHERE v.handle = $1 AND l.supersedes_from <= $2 AND (l.cscn IS NULL OR l.cscn > $2)
                ORDER BY 1 LIMIT 1";
-    Ok(query_seeing(Sees::Transaction, sql, &[&handle, &through])?.pop())
+    Ok(query_seeing(sees, sql, &[&handle, &through])?.pop())
+}
+
+/// The `cscn$` of the last load that ends such a stretch, among those that have been served.
+pub fn finishing(handle: i32, through: i64) -> Result<Option<i64>> {
+    query_one(
+        "SELECT max(l.cscn) FROM cdc_internal.subscribed_table v JOIN cdc_internal.load l USING (table_id)
+         WHERE v.handle = $1 AND l.supersedes_from <= $2 AND l.cscn > $2",
+        &[&handle, &through],
+    )
+}
+
+/// The `cscn$` of each of the table's loads that has not been purged.
+pub fn positions(table: i32) -> Result<Vec<i64>> {
+    query(
+        "SELECT DISTINCT cscn FROM cdc_internal.load WHERE table_id = $1 AND cscn IS NOT NULL",
+        &[&table],
+    )
 }
 
 /// How many rows the running load of a change table has written.

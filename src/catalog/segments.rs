@@ -2,7 +2,7 @@
 
 use super::{execute, query, query_one};
 use crate::pg::spi::record;
-use crate::pg::{Oid, Result};
+use crate::pg::{Oid, Result, Timestamp};
 
 record! {
     #[derive(Clone, Copy)]
@@ -32,10 +32,19 @@ pub fn tail(table: i32) -> Result<Segment> {
 /// Adds a tail, and closes the one before it.
 pub fn add(table: i32, segment: &Segment) -> Result<()> {
     execute(
-        "WITH closed AS (UPDATE cdc_internal.segment SET through = $4 WHERE table_id = $1 AND through IS NULL)
+        "WITH closed AS (
+             UPDATE cdc_internal.segment
+             SET through = $4, closed = greatest(clock_timestamp(), (
+                 SELECT complete_at FROM cdc_internal.progress JOIN cdc_internal.change_table t USING (set_id) WHERE t.id = $1))
+             WHERE table_id = $1 AND through IS NULL)
          INSERT INTO cdc_internal.segment (table_id, relation, number, after) VALUES ($1, $2, $3, $4)",
         &[&table, &segment.relation, &segment.number, &segment.after],
     )
+}
+
+/// None of a closed segment's rows committed later, even by a remote source's clock.
+pub fn closed(segment: &Segment) -> Result<Timestamp> {
+    query_one("SELECT closed FROM cdc_internal.segment WHERE relation = $1", &[&segment.relation])
 }
 
 pub fn remove(segment: &Segment) -> Result<()> {

@@ -65,6 +65,9 @@ record! {
         /// Set while the set should have a slot. Each slot gets a new one.
         pub slot_id: Option<i64>,
         pub interruption: Option<Interruption>,
+        /// Whether it sends a NOTIFY on `channel` when there is something to read.
+        pub notifies: bool,
+        pub channel: String,
     }
 }
 
@@ -157,10 +160,10 @@ pub fn update(set: &ChangeSet) -> Result<()> {
         "UPDATE cdc_internal.change_set
          SET description = $2, is_enabled = $3, has_ended = $4, stop_on_ddl = $5, ddl_passed = $6, slot_id = $7,
              stop_position = $8, stop_time = $9, publication = $10, remote_slot = $11, first_scn = $12,
-             interruption = $13, cscn_offset = $14,
+             interruption = $13, cscn_offset = $14, notifies = $15,
              status_changed = CASE WHEN is_enabled = $3 THEN status_changed ELSE now() END
          WHERE id = $1",
-        &[&set.id, &set.description, &set.is_enabled, &set.has_ended, &set.stop_on_ddl, &set.ddl_passed, &set.slot_id, &set.stop_position, &set.stop_time, &set.publication, &set.remote_slot, &set.first_scn, &set.interruption, &set.cscn_offset],
+        &[&set.id, &set.description, &set.is_enabled, &set.has_ended, &set.stop_on_ddl, &set.ddl_passed, &set.slot_id, &set.stop_position, &set.stop_time, &set.publication, &set.remote_slot, &set.first_scn, &set.interruption, &set.cscn_offset, &set.notifies],
     )
 }
 

@@ -80,6 +80,15 @@ pub fn set_low(handle: i32, low: i64) -> Result<()> {
     )
 }
 
+/// Empties the window at `start`. The markers after it have to be accepted again.
+pub fn rewind(handle: i32, start: i64) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.subscription SET low = $2, high = $2, accepted_through = least(accepted_through, $2)
+         WHERE handle = $1",
+        &[&handle, &start],
+    )
+}
+
 pub fn accept_through(handle: i32, cscn: i64) -> Result<()> {
     execute(
         "UPDATE cdc_internal.subscription SET accepted_through = $2 WHERE handle = $1",

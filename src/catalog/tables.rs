@@ -42,6 +42,8 @@ record! {
         pub is_source_dropped: bool,
         pub keeps_old: bool,
         pub keeps_new: bool,
+        /// Whether an update that changes nothing that it captures is left out.
+        pub skips_unchanged: bool,
         /// Whether it was made for all of the source's columns.
         pub has_all_columns: bool,
         /// The numbers of the source's columns that its publisher has dropped from it.
@@ -61,6 +63,8 @@ record! {
         pub purged_through: i64,
         /// The limit on its whole set, in bytes.
         pub max_size: Option<i64>,
+        /// Its set's channel, if the set notifies.
+        pub channel: Option<String>,
     }
 }
 
@@ -89,7 +93,7 @@ macro_rules! tables_where {
     ($condition:literal) => {
         concat!(
             "SELECT t.*, s.is_synchronous, s.cscn_offset, s.rsid_offset, s.stop_on_ddl, s.max_size,
-                    coalesce(p.through, 0) AS purged_through
+                    coalesce(p.through, 0) AS purged_through, CASE WHEN s.notifies THEN s.channel END AS channel
              FROM cdc_internal.change_table t JOIN cdc_internal.change_set s ON s.id = t.set_id
              LEFT JOIN cdc_internal.purged p ON p.table_id = t.id
              WHERE ",
@@ -156,8 +160,9 @@ pub fn insert(table: &ChangeTable, source_name: &QualifiedName) -> Result<i32> {
     query_one(
         "INSERT INTO cdc_internal.change_table
              (set_id, relation, source, source_schema, source_name, keeps_old, keeps_new, has_all_columns,
-              key_columns, storage_parameters, start_position, created_by, on_content_change, remote_source)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14) RETURNING id",
+              key_columns, storage_parameters, start_position, created_by, on_content_change, remote_source,
+              skips_unchanged)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) RETURNING id",
         &[
             &table.set_id,
             &table.relation,
@@ -173,6 +178,7 @@ pub fn insert(table: &ChangeTable, source_name: &QualifiedName) -> Result<i32> {
             &table.created_by,
             &table.on_content_change,
             &table.remote_source,
+            &table.skips_unchanged,
         ],
     )
 }
@@ -183,7 +189,7 @@ pub fn update(table: &ChangeTable) -> Result<()> {
     execute(
         "UPDATE cdc_internal.change_table
          SET excluded_columns = $2, key_columns = $3, on_content_change = $4, source = $5,
-             is_source_dropped = $6, created_by = $8,
+             is_source_dropped = $6, created_by = $8, skips_unchanged = $9,
              start_position = CASE WHEN remote_source IS NULL THEN $7 ELSE start_position END
          WHERE id = $1",
         &[
@@ -195,6 +201,7 @@ pub fn update(table: &ChangeTable) -> Result<()> {
             &table.is_source_dropped,
             &table.start_position,
             &table.created_by,
+            &table.skips_unchanged,
         ],
     )
 }
@@ -253,13 +260,19 @@ pub fn set_obstacle(table: &ChangeTable, obstacle: Option<&str>) -> Result<()> {
     )
 }
 
-pub fn record_purge(table: i32, through: i64) -> Result<()> {
+/// No row that has been purged committed later.
+pub fn latest_purged_commit(table: i32) -> Result<Option<Timestamp>> {
+    query_optional("SELECT latest_commit FROM cdc_internal.purged WHERE table_id = $1", &[&table])
+}
+
+pub fn record_purge(table: i32, through: i64, latest_commit: Timestamp) -> Result<()> {
     execute(
         "WITH markers AS (DELETE FROM cdc_internal.marker WHERE table_id = $1 AND cscn <= $2),
               loads AS (DELETE FROM cdc_internal.load WHERE table_id = $1 AND cscn <= $2)
-         INSERT INTO cdc_internal.purged VALUES ($1, $2)
-         ON CONFLICT (table_id) DO UPDATE SET through = $2 WHERE purged.through < $2",
-        &[&table, &through],
+         INSERT INTO cdc_internal.purged VALUES ($1, $2, $3)
+         ON CONFLICT (table_id) DO UPDATE
+         SET through = greatest(purged.through, $2), latest_commit = greatest(purged.latest_commit, $3)",
+        &[&table, &through, &latest_commit],
     )
 }
 

@@ -38,6 +38,7 @@ guarded! {
     fn toast_flatten_tuple(tuple: pg_sys::HeapTuple, columns: pg_sys::TupleDesc) -> pg_sys::HeapTuple;
     fn detoast_external_attr(value: *mut pg_sys::varlena) -> *mut pg_sys::varlena;
     fn get_partition_ancestors(relation: Oid) -> *mut List;
+    fn Async_Notify(channel: *const c_char, payload: *const c_char);
     fn SetTuplestoreDestReceiverParams(
         receiver: *mut pg_sys::DestReceiver, store: *mut pg_sys::Tuplestorestate, context: pg_sys::MemoryContext,
         detoast: bool, columns: pg_sys::TupleDesc, mismatch_message: *const c_char

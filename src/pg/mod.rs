@@ -21,6 +21,7 @@ pub mod link;
 mod local;
 pub mod lock;
 pub mod memory;
+pub mod notify;
 pub mod process;
 pub mod relation;
 pub mod result_set;

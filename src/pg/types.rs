@@ -24,6 +24,13 @@ impl Type {
         Self { oid, modifier: -1 }
     }
 
+    /// Whether `to_jsonb` takes every value, and runs only the server's code. It would call a cast
+    /// that a type's owner has made, and `json` allows what `jsonb` does not.
+    pub fn suits_jsonb(self) -> bool {
+        self.oid.to_u32() < pg_sys::FirstNormalObjectId
+            && ![JSONOID, pg_sys::JSONARRAYOID].contains(&self.oid)
+    }
+
     /// Reads a type's name as a statement would. After an error the caller must raise one.
     pub fn parse(name: &str) -> Result<Self> {
         error::catch(|| {

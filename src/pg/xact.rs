@@ -51,6 +51,21 @@ pub fn attempt<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     }
 }
 
+/// Runs `work` in a subtransaction that is always rolled back, which frees its locks and its memory.
+pub fn tentatively<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    // SAFETY: as in `attempt`, but `work` allocates in the subtransaction's context.
+    unsafe {
+        let (context, owner) = (pg_sys::CurrentMemoryContext, pg_sys::CurrentResourceOwner);
+        pg_sys::BeginInternalSubTransaction(std::ptr::null());
+        let result = error::catch(work);
+        pg_sys::MemoryContextSwitchTo(context);
+        pg_sys::RollbackAndReleaseCurrentSubTransaction();
+        pg_sys::MemoryContextSwitchTo(context);
+        pg_sys::CurrentResourceOwner = owner;
+        result
+    }
+}
+
 /// The 64-bit id of the current top-level transaction, which gets one if it has none.
 pub fn top_id() -> u64 {
     // SAFETY: called inside a transaction.

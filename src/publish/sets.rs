@@ -21,6 +21,7 @@ pub fn create(call: &Call) -> Result<()> {
     let description = arguments.description()?;
     let source = arguments.name("change_source_name")?;
     let stop_on_ddl = arguments.is_on("stop_on_ddl")?;
+    let notify = arguments.flag("notify")?;
     let (begin_date, end_date) =
         (arguments.optional("begin_date")?, arguments.optional("end_date")?);
     let start_cscn = arguments.whole_number("start_cscn", HIGHEST_START_CSCN, 31408)?;
@@ -70,7 +71,9 @@ pub fn create(call: &Call) -> Result<()> {
     }
     apply_retention(arguments, &set)?;
     super::limits::apply(arguments, &set)?;
-    sets::update(&ChangeSet { description, stop_on_ddl, ..set })
+    // NOTIFY serialises commits, which in a synchronous set are the application's.
+    let notifies = notify.unwrap_or(!is_synchronous);
+    sets::update(&ChangeSet { description, stop_on_ddl, notifies, ..set })
 }
 
 fn check_dates(begin: Option<Timestamp>, end: Option<Timestamp>) -> Result<()> {
@@ -168,6 +171,7 @@ pub fn alter(call: &Call) -> Result<()> {
         set.description = description;
     }
     set.stop_on_ddl = stop_on_ddl.unwrap_or(set.stop_on_ddl);
+    set.notifies = arguments.flag("notify")?.unwrap_or(set.notifies);
     if recover || enable == Some(true) {
         resolve_stop(&mut set, recover, remove_ddl)?;
     }

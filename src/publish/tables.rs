@@ -156,6 +156,7 @@ pub fn create(call: &Call) -> Result<()> {
         arguments.keyword("capture_values", &images, 31451)?.unwrap_or((true, true));
     let controls = columns::flagged_controls(arguments, &["rs_id"])?;
     let options = arguments.options()?;
+    let skips_unchanged = arguments.is_on("skip_unchanged")?;
     let initial_load = arguments.is_on("initial_load")?;
     let on_content_change = on_content_change(arguments)?.unwrap_or(OnContentChange::Mark);
 
@@ -198,6 +199,7 @@ pub fn create(call: &Call) -> Result<()> {
         is_source_dropped: false,
         keeps_old,
         keeps_new,
+        skips_unchanged,
         excluded_columns: Vec::new(),
         stop_on_ddl: set.stop_on_ddl,
         obstacle: None,
@@ -209,6 +211,7 @@ pub fn create(call: &Call) -> Result<()> {
         created_by: xact::top_id() as i64,
         purged_through: 0,
         max_size: None,
+        channel: None,
     };
     definition::create(&mut table, &name, &source_name, &columns, options.tablespace.as_deref())?;
     if initial_load {
@@ -267,9 +270,12 @@ pub fn alter(call: &Call) -> Result<()> {
     let list = arguments.column_list("column_list")?.unwrap_or_default();
     let controls = columns::flagged_controls(arguments, &[])?;
     let on_content_change = on_content_change(arguments)?;
+    let skips_unchanged = arguments.flag("skip_unchanged")?;
     let mut table = lock_definition(&find_own(arguments, 31421)?)?;
+    table.skips_unchanged = skips_unchanged.unwrap_or(table.skips_unchanged);
     table.on_content_change = on_content_change.unwrap_or(table.on_content_change);
-    if on_content_change.is_some() && list.is_empty() && controls.is_empty() {
+    let has_option = on_content_change.is_some() || skips_unchanged.is_some();
+    if has_option && list.is_empty() && controls.is_empty() {
         return tables::update(&table);
     }
     let is_adding = arguments.required("operation", is_adding)?;

@@ -9,6 +9,7 @@ pub mod load;
 mod output;
 pub mod positions;
 pub mod purge;
+pub mod quota;
 pub mod rights;
 mod route;
 pub mod rows;

@@ -94,6 +94,8 @@ struct Plan {
     table: ChangeTable,
     /// The last `cscn$` to remove.
     limit: i64,
+    /// No row up to `limit` committed later.
+    through_time: Option<Timestamp>,
     /// The segments that have nothing to keep.
     spent: Vec<Segment>,
 }
@@ -128,7 +130,7 @@ impl Plan {
         } else if !force {
             return Ok(None);
         }
-        let mut plan = Self { table, limit, spent: Vec::new() };
+        let mut plan = Self { table, limit, through_time, spent: Vec::new() };
         for segment in all.into_iter().filter(|segment| segment.after < limit) {
             match is_free && plan.is_spent(&segment)? {
                 true => plan.spent.push(segment),
@@ -163,7 +165,7 @@ impl Plan {
             segment.relation,
             Range { after: self.table.purged_through, through: self.limit },
         )?;
-        last.map_or(Ok(()), |last| tables::record_purge(self.table.id, last))
+        last.map_or(Ok(()), |(last, latest)| tables::record_purge(self.table.id, last, latest))
     }
 
     /// Drops the spent segments. Returns one that cannot be dropped after all, if there is one.
@@ -177,9 +179,12 @@ impl Plan {
             if !is_droppable {
                 return Ok(Some(index));
             }
+            // Reading the rows for their commit times would cost what dropping them saves.
+            let closed = segments::closed(segment)?;
             tables::record_purge(
                 self.table.id,
                 segment.through.unwrap_or(i64::MAX).min(self.limit),
+                self.through_time.map_or(closed, |time| time.min(closed)),
             )?;
             remove(segment)?;
         }

@@ -102,6 +102,19 @@ impl Route {
         self.steps.get(position).copied().unwrap_or(Step::Dropped)
     }
 
+    /// Whether the change is an update that leaves every captured column and `row_id$` as they were.
+    pub fn is_unchanged(&self, old: Option<Row>, new: Option<Row>, arena: &Arena) -> bool {
+        let Some((old, new)) = old.zip(new) else { return false };
+        let captured = self.steps.iter().filter_map(|step| match *step {
+            Step::Copy(position) | Step::Convert(position, _) => Some(position),
+            _ => None,
+        });
+        captured
+            .chain(self.lost.iter().map(|(_, position)| *position))
+            .chain(self.key.iter().flatten().copied())
+            .all(|position| !old.differs(new, position, arena))
+    }
+
     /// In an insert or a delete, every column counts as changed.
     pub fn maps(&self, old: Option<Row>, new: Option<Row>, arena: &Arena) -> Maps {
         let is_changed =

@@ -59,6 +59,25 @@ pub fn count(relation: Oid, range: Range) -> Result<i64> {
     Ok(query(relation, range, Sees::Latest, sql, &[])?.pop().unwrap_or(0))
 }
 
+/// Reads up to `most` rows as they are stored, which is nearly in order. Gives their number and
+/// their highest `cscn$`.
+pub fn sample(relation: Oid, range: Range, most: i64) -> Result<(i64, Option<i64>)> {
+    let sql = |rows: &str| {
+        format!(
+            r#"SELECT count(*), max("cscn$") FROM (SELECT "cscn$" FROM {rows} LIMIT $3) sample"#
+        )
+    };
+    Ok(query(relation, range, Sees::Latest, sql, &[&most])?.pop().unwrap_or_default())
+}
+
+/// Divides the range into slices of `width` positions. Gives the number, from 0, and the count of
+/// each that has rows.
+pub fn count_by_slice(relation: Oid, range: Range, width: i64) -> Result<Vec<(i64, i64)>> {
+    let sql =
+        |rows: &str| format!(r#"SELECT ("cscn$" - $1 - 1) / $3, count(*) FROM {rows} GROUP BY 1"#);
+    query(relation, range, Sees::Latest, sql, &[&width])
+}
+
 /// When the first of the rows committed. It reads no further than their first segment.
 pub fn first_commit_time(table: &ChangeTable, range: Range) -> Result<Option<Timestamp>> {
     let sql = |rows: &str| format!(r#"SELECT min("commit_timestamp$") FROM {rows}"#);
@@ -70,14 +89,15 @@ pub fn first_commit_time(table: &ChangeTable, range: Range) -> Result<Option<Tim
     Ok(None)
 }
 
-/// Deletes the rows, and returns the highest `cscn$` among them.
-pub fn delete(segment: Oid, range: Range) -> Result<Option<i64>> {
+/// Deletes the rows, and returns the highest `cscn$` and the latest commit time among them.
+pub fn delete(segment: Oid, range: Range) -> Result<Option<(i64, Timestamp)>> {
     let sql = |rows: &str| {
         format!(
-            r#"WITH gone AS (DELETE FROM {rows} RETURNING "cscn$") SELECT max("cscn$") FROM gone"#
+            r#"WITH gone AS (DELETE FROM {rows} RETURNING "cscn$", "commit_timestamp$")
+               SELECT max("cscn$"), max("commit_timestamp$") FROM gone HAVING count(*) > 0"#
         )
     };
-    Ok(query(segment, range, Sees::Latest, sql, &[])?.pop().flatten())
+    Ok(query(segment, range, Sees::Latest, sql, &[])?.pop())
 }
 
 /// Deletes all of the rows but markers.

@@ -15,7 +15,7 @@ use crate::pg::value::Bytes;
 use crate::pg::{Oid, Result, Timestamp};
 
 /// What makes a value's text the same whoever writes it.
-pub(super) const FIXED_FORMATS: [(&std::ffi::CStr, &str); 7] = [
+pub const FIXED_FORMATS: [(&std::ffi::CStr, &str); 7] = [
     (c"DateStyle", "ISO"),
     (c"IntervalStyle", "postgres"),
     (c"TimeZone", "UTC"),
@@ -121,10 +121,18 @@ impl Writer {
         let rsid = stamp.rsid + 1;
         for source in &shape.sources {
             for output in outputs_of(outputs, source.source, stamp.commit) {
-                stamp.rsid = stamp.rsid.max(rsid);
+                let last_used = stamp.rsid;
+                stamp.rsid = last_used.max(rsid);
                 let Some(route) = output.route(shape, source, [old, new], stamp, arena)? else {
                     continue;
                 };
+                if output.target.table.skips_unchanged && route.is_unchanged(old, new, arena) {
+                    // Callers tell by the number whether rows were written. An `X` row has moved it on.
+                    if stamp.rsid == rsid {
+                        stamp.rsid = last_used;
+                    }
+                    continue;
+                }
                 if formats.is_none() && route.uses_text {
                     *formats = Some(Scope::begin(&FIXED_FORMATS));
                 }

@@ -77,24 +77,23 @@ fn no_such_subscription(name: &str) -> Error {
 
 /// Finds and locks anyone's subscription.
 pub fn any_subscription(name: &str) -> Result<Subscription> {
-    find_subscription(name, |_| true)
+    lock(subscriptions::find(name)?.ok_or_else(|| no_such_subscription(name))?)
 }
 
-/// Finds and locks the caller's subscription. Another's is as good as missing, as in Oracle.
+/// Finds and locks the caller's subscription.
 pub fn subscription(arguments: Arguments) -> Result<Subscription> {
-    find_subscription(&arguments.name("subscription_name")?, |found| {
-        role::acts_for(found.subscriber)
-    })
+    lock(unlocked_subscription(arguments)?)
 }
 
-fn find_subscription(
-    name: &str,
-    is_usable: impl Fn(&Subscription) -> bool,
-) -> Result<Subscription> {
-    let found = subscriptions::find(name)?.filter(is_usable);
-    found
-        .map_or(Ok(None), |found| subscriptions::lock(found.handle))?
-        .ok_or_else(|| no_such_subscription(name))
+/// Finds the caller's subscription. Another's is as good as missing, as in Oracle.
+pub fn unlocked_subscription(arguments: Arguments) -> Result<Subscription> {
+    let name = arguments.name("subscription_name")?;
+    let found = subscriptions::find(&name)?.filter(|found| role::acts_for(found.subscriber));
+    found.ok_or_else(|| no_such_subscription(&name))
+}
+
+fn lock(found: Subscription) -> Result<Subscription> {
+    subscriptions::lock(found.handle)?.ok_or_else(|| no_such_subscription(&found.name))
 }
 
 /// The subscription's change tables, leaving out any that have been dropped.

@@ -1,6 +1,9 @@
 //! `cdc_subscribe`, Oracle's DBMS_CDC_SUBSCRIBE.
 
+mod arrivals;
+mod events;
 pub mod lookup;
+mod rewind;
 mod subscriptions;
 mod windows;
 
@@ -18,6 +21,9 @@ export! {
     cdc_drop_subscription = subscriptions::drop_own,
     cdc_extend_window = windows::extend,
     cdc_purge_window = windows::purge,
+    cdc_rewind_window = rewind::rewind,
+    cdc_window_events = events::window_events,
+    cdc_wait_for_changes = arrivals::wait_for_changes,
     cdc_accept_marker = windows::accept_marker,
     cdc_wait_for_capture = windows::wait_for_capture,
 }

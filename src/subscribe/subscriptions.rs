@@ -289,6 +289,11 @@ pub fn reset(call: &Call) -> Result<()> {
 
 /// Has the next window start where all of the subscription's tables and columns are whole.
 fn start_where_whole(subscription: &Subscription) -> Result<()> {
+    subscriptions::activate(subscription.handle, lock_where_whole(subscription)?)
+}
+
+/// The `cscn$` after which they are, and stay so until we commit.
+pub(super) fn lock_where_whole(subscription: &Subscription) -> Result<i64> {
     // A purge either ends before we look, or starts after we commit and sees us.
     lookup::tables(subscription)?.iter().for_each(|table| table.key().lock(Mode::Share));
     let tables = lookup::tables(subscription)?;
@@ -304,7 +309,7 @@ fn start_where_whole(subscription: &Subscription) -> Result<()> {
         });
         start = read.map(|column| column.added_after).fold(start, i64::max);
     }
-    subscriptions::activate(subscription.handle, start)
+    Ok(start)
 }
 
 pub fn drop_own(call: &Call) -> Result<()> {

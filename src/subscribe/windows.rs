@@ -14,19 +14,27 @@ use crate::pg::text::{quote_identifier, quote_literal};
 use crate::pg::{Error, Oid, Result, SqlState, Timestamp, relation, role, xact};
 use crate::store::positions::Clock;
 use crate::store::rows::{self, Range};
-use crate::store::{limits, views};
+use crate::store::{limits, quota, views};
 use crate::worker::waiting;
 
-/// An active subscription of the caller's, locked.
-struct Window {
-    subscription: Subscription,
-    set: ChangeSet,
-    tables: Vec<ChangeTable>,
+/// An active subscription.
+pub(super) struct Window {
+    pub subscription: Subscription,
+    pub set: ChangeSet,
+    pub tables: Vec<ChangeTable>,
+}
+
+/// How far a window is to be extended.
+pub struct Extension {
+    pub upper_bound: Option<Timestamp>,
+    /// The most rows to add. One transaction passes whatever its size.
+    pub max_rows: Option<i64>,
+    /// As if the subscription handled markers.
+    pub passes_markers: bool,
 }
 
 impl Window {
-    fn find(arguments: Arguments) -> Result<Self> {
-        let subscription = lookup::subscription(arguments)?;
+    pub fn of(subscription: Subscription) -> Result<Self> {
         if !subscription.is_active {
             return Err(Error::wrong_state(format!(
                 "subscription \"{}\" is not active",
@@ -42,7 +50,7 @@ impl Window {
         })
     }
 
-    fn has_rows(&self, range: Range) -> Result<bool> {
+    pub fn has_rows(&self, range: Range) -> Result<bool> {
         for table in self.tables.iter().filter(|_| range.after < range.through) {
             if rows::exist(table.relation, range)? {
                 return Ok(true);
@@ -59,10 +67,32 @@ impl Window {
         Ok(range)
     }
 
-    /// What lies beyond the window, is complete, and can be seen by the caller.
-    fn available(&self) -> Result<Range> {
+    /// Cuts the range before the transaction that takes it past `most` rows, or after that one if
+    /// nothing comes before it. A load and the stretch that waits for it count as one transaction.
+    fn cut_after_rows(&self, range: Range, most: i64) -> Result<Range> {
+        let Some(excess) = quota::first_excess(&self.tables, range, most)? else {
+            return Ok(range);
+        };
+        let mut cut = Range { through: excess - 1, ..range };
+        self.cut_before_loads(&mut cut, Sees::Transaction)?;
+        if self.has_rows(cut)? {
+            return Ok(cut);
+        }
+        let mut through = excess;
+        while let Some(load) = loads::finishing(self.subscription.handle, through)? {
+            through = load;
+        }
+        Ok(Range { through: through.min(range.through), ..range })
+    }
+
+    /// What lies beyond the window, is complete, is within `max_rows`, and can be seen by the caller.
+    fn available(&self, max_rows: Option<i64>) -> Result<Range> {
         let settled = Clock::from(&self.set).settled(Sees::Transaction)?;
         let mut range = Range { after: self.subscription.high, through: settled };
+        // First, since every other cut reads all of its range.
+        if let Some(most) = max_rows.filter(|_| range.after < range.through) {
+            range = self.cut_after_rows(range, most)?;
+        }
         if self.set.is_synchronous && xact::keeps_snapshot() {
             for table in &self.tables {
                 range.through = rows::end_of_visible(table, range)?;
@@ -73,11 +103,11 @@ impl Window {
 
     /// Cuts the range before any changes that are of no use without a load that it does not reach.
     /// Returns the change table that is waiting for one.
-    fn cut_before_loads(&self, range: &mut Range) -> Result<Option<Oid>> {
+    pub fn cut_before_loads(&self, range: &mut Range, sees: Sees) -> Result<Option<Oid>> {
         let mut waiting = None;
         while range.through > range.after
             && let Some((from, table)) =
-                loads::unfinished_at(self.subscription.handle, range.through)?
+                loads::unfinished_at(self.subscription.handle, range.through, sees)?
         {
             (range.through, waiting) = (from - 1, Some(table));
         }
@@ -138,10 +168,20 @@ impl Window {
     }
 }
 
-pub fn extend(call: &Call) -> Result<()> {
+pub fn extend(call: &Call) -> Result<bool> {
     let arguments = Arguments::new(call, Family::Subscription);
-    let upper_bound = arguments.optional("upper_bound")?;
-    let window = Window::find(arguments)?;
+    let extension = Extension {
+        upper_bound: arguments.optional("upper_bound")?,
+        max_rows: arguments.whole_number("max_rows", i64::MAX, 31409)?,
+        passes_markers: false,
+    };
+    extend_by(lookup::subscription(arguments)?, extension)
+}
+
+/// Extends a subscription that the caller has just locked. Returns whether its window gained rows.
+pub fn extend_by(subscription: Subscription, extension: Extension) -> Result<bool> {
+    let Extension { upper_bound, max_rows, passes_markers } = extension;
+    let window = Window::of(subscription)?;
     limits::check_not_overrun(window.subscription.handle)?;
     let set = &window.set;
     if set.is_synchronous && upper_bound.is_some() {
@@ -149,23 +189,20 @@ pub fn extend(call: &Call) -> Result<()> {
             .oracle(31508)
             .hint("Leave it out."));
     }
-    let mut range = window.cut_at(window.available()?, upper_bound)?;
-    let loading = window.cut_before_loads(&mut range)?;
-    let markers = window.next_markers()?;
+    let mut range = window.cut_at(window.available(max_rows)?, upper_bound)?;
+    let loading = window.cut_before_loads(&mut range, Sees::Transaction)?;
+    let markers = if passes_markers { Vec::new() } else { window.next_markers()? };
     let marker = markers.first().filter(|marker| marker.cscn <= range.through);
     range.through = marker.map_or(range.through, |marker| marker.cscn - 1);
     if marker.is_some() {
-        window.cut_before_loads(&mut range)?;
+        window.cut_before_loads(&mut range, Sees::Transaction)?;
     }
 
     // What came before a marker or a stop is delivered first; only then does the call fail.
     let stop = if set.is_enabled { None } else { waiting::stop_error(set)? };
     let obstacle = marker.map(|_| window.marker_error(&markers)).or(stop.clone());
-    let is_empty = match set.is_synchronous || obstacle.is_some() {
-        true => !window.has_rows(range)?,
-        false => range.through <= range.after,
-    };
-    if let Some(error) = obstacle.filter(|_| is_empty) {
+    let has_rows = window.has_rows(range)?;
+    if let Some(error) = obstacle.filter(|_| !has_rows) {
         return Err(error);
     }
     if !set.is_running() && !set.has_ended {
@@ -183,16 +220,28 @@ pub fn extend(call: &Call) -> Result<()> {
     window.complete_views()?;
     // A transaction that has the tables locked would not otherwise hear of a new segment.
     xact::accept_invalidations();
-    subscriptions::set_high(
-        window.subscription.handle,
-        if is_empty { range.after } else { range.through },
-    )
+    let moves = has_rows || !set.is_synchronous && range.after < range.through;
+    let high = if moves { range.through } else { range.after };
+    subscriptions::set_high(window.subscription.handle, high).map(|()| has_rows)
 }
 
 pub fn purge(call: &Call) -> Result<()> {
     let arguments = Arguments::new(call, Family::Subscription);
     let lower_bound = arguments.optional("lower_bound")?;
-    let window = Window::find(arguments)?;
+    let subscription = lookup::subscription(arguments)?;
+    match lower_bound {
+        Some(_) => purge_through(subscription, lower_bound),
+        None => purge_all(subscription),
+    }
+}
+
+/// Empties the window of a subscription that the caller has locked, and read since it last moved.
+pub fn purge_all(subscription: Subscription) -> Result<()> {
+    purge_through(subscription, None)
+}
+
+fn purge_through(subscription: Subscription, lower_bound: Option<Timestamp>) -> Result<()> {
+    let window = Window::of(subscription)?;
     let Subscription { handle, low, high, .. } = window.subscription;
     // The last window before a stop must still be one that can be loaded and purged.
     if let Some(error) = waiting::stop_error(&window.set)?.filter(|_| low == high) {
@@ -207,7 +256,7 @@ pub fn purge(call: &Call) -> Result<()> {
 
 /// Lets the window pass the next transaction that has a `T` or an `X` row.
 pub fn accept_marker(call: &Call) -> Result<()> {
-    let window = Window::find(Arguments::new(call, Family::Subscription))?;
+    let window = Window::of(lookup::subscription(Arguments::new(call, Family::Subscription))?)?;
     let marker = window.next_markers()?.pop().ok_or_else(|| {
         Error::wrong_state(format!(
             "no marker is in the way of subscription \"{}\"",

@@ -6,8 +6,8 @@
 use std::time::{Duration, Instant};
 
 use super::duty::{self, Duty};
-use super::parking;
 use super::shared::{self, Seat};
+use super::{notifications, parking};
 use crate::catalog;
 use crate::catalog::sets::{self, ChangeSet};
 use crate::pg::lock::Mode;
@@ -24,6 +24,7 @@ pub fn run(set: i32, slot_id: i64) -> Result<()> {
     if let Err(error) = result {
         fail(seat, error)?;
     }
+    notifications::tell_of_stop();
     shared::leave_seat(false);
     Ok(())
 }
@@ -74,6 +75,7 @@ pub fn stop(set: i32, error: &Error, ddl: Option<Lsn>) -> Result<()> {
 pub fn stop_with(mut set: ChangeSet, error: Error, ddl: Option<Lsn>) -> Result<()> {
     sets::report_problem(set.id, &error, true, ddl)?;
     set.is_enabled = false;
+    notifications::note_stop(&set);
     sets::update(&set)?;
     error.detail(format!("Change set \"{}\" has stopped.", set.name)).warn();
     Ok(())

@@ -62,7 +62,7 @@ fn forget_from(subtransaction: u32) {
 }
 
 fn before_end(ending: Ending) -> Result<()> {
-    trigger::drain(synchronous::deliver)?;
+    trigger::drain(|spool| synchronous::deliver(spool, ending))?;
     if catalog::announcements().iter().all(|set| set.is_synchronous) || process::is_worker() {
         return Ok(());
     }

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use super::Job;
+use super::{Job, notifications};
 use crate::catalog::tables::ChangeTable;
 use crate::catalog::{self, loads, segments, tables};
 use crate::pg::lock::{self, Key, Mode};
@@ -64,7 +64,10 @@ pub(super) fn run(set: i32) -> Result<()> {
         });
         xact::abort();
         match served {
-            Ok(Some(grown)) => super::housekeeper::tend(grown),
+            Ok(Some(grown)) => {
+                table.channel.as_deref().into_iter().for_each(notifications::tell);
+                super::housekeeper::tend(grown);
+            }
             Ok(None) => process::wait(PAUSE),
             Err(error) if error.state == SqlState::ERRCODE_LOCK_NOT_AVAILABLE => {
                 process::wait(PAUSE)

@@ -16,6 +16,7 @@ mod housekeeper;
 mod launcher;
 mod loader;
 mod local;
+mod notifications;
 mod parking;
 pub mod prerequisites;
 mod remote;

@@ -7,10 +7,11 @@ use super::{Job, adoption, commit};
 use crate::catalog::{self, tables};
 use crate::change::{Commit, Event, Shape};
 use crate::pg::decoding::Images;
+use crate::pg::hooks::Ending;
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::Relation;
 use crate::pg::tape::Player;
-use crate::pg::{Error, Local, Oid, Result, Timestamp, error, process, xact};
+use crate::pg::{Error, Local, Oid, Result, Timestamp, error, notify, process, xact};
 use crate::reader::{Spool, shapes, trigger};
 use crate::store::{Target, positions, writer};
 
@@ -92,8 +93,8 @@ pub fn capture_event(event: Event) -> Result<()> {
 }
 
 /// Writes what the transaction has captured.
-pub fn deliver(spool: &mut Spool) -> Result<()> {
-    error::catch(|| xact::while_writable(|| write(spool))).map_err(|error| match error.code().starts_with("23") {
+pub fn deliver(spool: &mut Spool, ending: Ending) -> Result<()> {
+    error::catch(|| xact::while_writable(|| write(spool, ending))).map_err(|error| match error.code().starts_with("23") {
         // The detail has the row as the change table's owner may see it.
         true => Error::new(error.state, format!("a synchronous change table refuses a change: {error}"))
             .hint("Ask its publisher. The number after \"cdc$\" is its pub_id in cdc_dictionary.change_tables."),
@@ -101,7 +102,7 @@ pub fn deliver(spool: &mut Spool) -> Result<()> {
     })
 }
 
-fn write(spool: &mut Spool) -> Result<()> {
+fn write(spool: &mut Spool, ending: Ending) -> Result<()> {
     if !CACHE.with(|cache| cache.is_adopted) && catalog::is_installed() {
         adoption::ensure()?;
         CACHE.with(|cache| cache.is_adopted = true);
@@ -118,7 +119,12 @@ fn write(spool: &mut Spool) -> Result<()> {
     let mut player = PLAYER.take().unwrap_or_default();
     let grown = writer::write(&targets, last_rsid, |writer| {
         writer.begin(Commit { position, time: Timestamp::now(), xid: Some(xact::top_id()) });
-        spool.replay(&mut player, |change| writer.write(change))
+        spool.replay(&mut player, |change| writer.write(change))?;
+        if ending == Ending::Commit && writer.last_rsid() > last_rsid {
+            let channels = targets.iter().filter_map(|target| target.table.channel.as_deref());
+            channels.for_each(notify::send);
+        }
+        Ok(())
     })?;
     PLAYER.replace(Some(player));
     for growth in grown {

@@ -14,6 +14,7 @@ use self::admission::{Halt, is_within_dates};
 use self::meter::Meter;
 use super::duty::{self, Assignment, Duty};
 use super::gap::Gap;
+use super::notifications::{self, Notifier};
 use super::shared::Seat;
 use super::{capture, housekeeper, parking};
 use crate::catalog::sets::{self, ChangeSet, Progress};
@@ -129,6 +130,7 @@ pub struct Delivery<F> {
     pub feed: F,
     player: Player,
     meter: Meter,
+    notifier: Notifier,
 }
 
 /// What one of our transactions did.
@@ -161,6 +163,7 @@ impl<F: Feed> Delivery<F> {
             unconfirmed: [(wal::end(), bookmark)].into(),
             feed,
             player: Player::default(),
+            notifier: Notifier::default(),
         }
     }
 
@@ -170,6 +173,7 @@ impl<F: Feed> Delivery<F> {
             process::reload_settings();
             let begun = self.feed.position();
             let outcome = self.advance()?;
+            self.notify();
             self.seat.set_pace(self.meter.read(self.progress.last_rsid), self.progress.complete_at);
             match outcome {
                 Outcome::Behind => {}
@@ -300,8 +304,16 @@ impl<F: Feed> Delivery<F> {
         }
         self.feed.queue().release(written.transactions);
         self.seat.set_delivered(self.bookmark);
+        self.notify();
         housekeeper::tend(written.grown);
         Ok(written.halt)
+    }
+
+    fn notify(&mut self) {
+        if self.notifier.is_due(&self.set, self.progress.last_cscn) {
+            self.feed.leave();
+            self.notifier.tell(&self.set, self.progress.last_cscn);
+        }
     }
 
     /// `None` if a change table is locked.
@@ -439,6 +451,7 @@ impl<F: Feed> Delivery<F> {
                     sets::give_up_slot(&mut set)?;
                 }
             }
+            notifications::note_stop(&set);
             sets::update(&ChangeSet { is_enabled: false, ..set })?;
             Ok(Outcome::Finished)
         })

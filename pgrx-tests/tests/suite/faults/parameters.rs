@@ -19,15 +19,17 @@ in_both_modes!(
 
 const SIGNATURES: &str = "
     cdc_publish.create_change_set: change_set_name description change_source_name stop_on_ddl
-        begin_date end_date start_cscn retention max_age max_size;
+        begin_date end_date start_cscn retention max_age max_size notify;
     cdc_publish.alter_change_set: change_set_name description remove_description enable_capture
-        recover_after_error remove_ddl stop_on_ddl retention max_age max_size;
+        recover_after_error remove_ddl stop_on_ddl retention max_age max_size notify;
     cdc_publish.drop_change_set: change_set_name;
     cdc_publish.create_change_table: owner change_table_name change_set_name source_schema
         source_table column_type_list capture_values rs_id row_id user_id timestamp object_id
-        source_colmap target_colmap options_string ddl_markers context initial_load on_content_change;
+        source_colmap target_colmap options_string ddl_markers context initial_load on_content_change
+        skip_unchanged;
     cdc_publish.alter_change_table: owner change_table_name operation column_list rs_id row_id
-        user_id timestamp object_id source_colmap target_colmap ddl_markers context on_content_change;
+        user_id timestamp object_id source_colmap target_colmap ddl_markers context on_content_change
+        skip_unchanged;
     cdc_publish.drop_change_table: owner change_table_name force_flag;
     cdc_publish.drop_subscription: subscription_name;
     cdc_publish.purge:;
@@ -40,7 +42,10 @@ const SIGNATURES: &str = "
         subscriber_view;
     cdc_subscribe.subscribe: subscription_name publication_id column_list subscriber_view;
     cdc_subscribe.activate_subscription: subscription_name;
-    cdc_subscribe.extend_window: subscription_name upper_bound;
+    cdc_subscribe.extend_window: subscription_name upper_bound max_rows;
+    cdc_subscribe.rewind_window: subscription_name to_cscn to_time;
+    cdc_subscribe.wait_for_changes: subscription_name timeout;
+    cdc_subscribe.window_events: subscription_name;
     cdc_subscribe.purge_window: subscription_name lower_bound;
     cdc_subscribe.drop_subscription: subscription_name;
     cdc_subscribe.reset_subscription: subscription_name;
