@@ -3,6 +3,7 @@
 mod drain;
 mod refresh;
 mod sync;
+mod windows;
 
 use std::env;
 use std::process::ExitCode;
@@ -10,7 +11,7 @@ use std::time::Instant;
 
 use pg_cdc_tests::{Cluster, ClusterBuilder, server_major};
 
-const USAGE: &str = "usage: bench [drain] [sync] [refresh] [--percent 1..100]";
+const USAGE: &str = "usage: bench [drain] [sync] [refresh] [windows] [--percent 1..100]";
 
 /// How much of the full workload to run.
 #[derive(Clone, Copy)]
@@ -83,12 +84,13 @@ fn parse_arguments() -> Option<(Vec<Part>, Size)> {
             "drain" => parts.push(drain::run),
             "sync" => parts.push(sync::run),
             "refresh" => parts.push(refresh::run),
+            "windows" => parts.push(windows::run),
             "--percent" => percent = arguments.next()?.parse().ok()?,
             _ => return None,
         }
     }
     if parts.is_empty() {
-        parts = vec![drain::run, sync::run, refresh::run];
+        parts = vec![drain::run, sync::run, refresh::run, windows::run];
     }
     let valid = (1..=100).contains(&percent);
     valid.then_some((parts, Size { percent }))
