@@ -38,10 +38,14 @@ CREATE FUNCTION cdc_subscribe.activate_subscription(subscription_name text) RETU
 COMMENT ON FUNCTION cdc_subscribe.activate_subscription IS
     'completes a subscription, whose rows purge then leaves alone';
 
-CREATE FUNCTION cdc_subscribe.extend_window(subscription_name text, upper_bound timestamptz DEFAULT NULL) RETURNS void
+CREATE FUNCTION cdc_subscribe.extend_window(
+    subscription_name text,
+    upper_bound timestamptz DEFAULT NULL,
+    max_rows numeric DEFAULT NULL
+) RETURNS boolean
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_extend_window';
 COMMENT ON FUNCTION cdc_subscribe.extend_window IS
-    'adds the newly captured transactions to a subscription''s views';
+    'adds the newly captured transactions to a subscription''s views, and tells whether there were any';
 
 CREATE FUNCTION cdc_subscribe.purge_window(subscription_name text, lower_bound timestamptz DEFAULT NULL) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_purge_window';
@@ -57,6 +61,36 @@ CREATE FUNCTION cdc_subscribe.merge_window(
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_merge_window';
 COMMENT ON FUNCTION cdc_subscribe.merge_window IS
     'applies the window to tables that are named as their sources, and returns how many rows it wrote';
+
+CREATE FUNCTION cdc_subscribe.load_window(
+    subscription_name text,
+    target_schema text,
+    method text DEFAULT 'mirror',
+    reseed text DEFAULT 'N',
+    max_rows numeric DEFAULT NULL
+) RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_load_window';
+COMMENT ON FUNCTION cdc_subscribe.load_window IS
+    'extends, merges and purges the window, and returns whether it gained changes';
+
+CREATE FUNCTION cdc_subscribe.rewind_window(
+    subscription_name text,
+    to_cscn numeric DEFAULT NULL,
+    to_time timestamptz DEFAULT NULL
+) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_rewind_window';
+COMMENT ON FUNCTION cdc_subscribe.rewind_window IS
+    'empties a subscription''s window, and moves it back to a position or a time that is retained';
+
+CREATE FUNCTION cdc_subscribe.window_events(subscription_name text) RETURNS SETOF jsonb
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_window_events';
+COMMENT ON FUNCTION cdc_subscribe.window_events IS
+    'returns the window of all of a subscription''s views, in order, in Debezium''s envelope';
+
+CREATE FUNCTION cdc_subscribe.wait_for_changes(subscription_name text, timeout interval DEFAULT '1 min') RETURNS boolean
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_wait_for_changes';
+COMMENT ON FUNCTION cdc_subscribe.wait_for_changes IS
+    'waits until extend_window would add rows or meet a marker';
 
 CREATE FUNCTION cdc_subscribe.accept_marker(subscription_name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_accept_marker';

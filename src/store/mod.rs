@@ -10,6 +10,7 @@ pub mod net;
 mod output;
 pub mod positions;
 pub mod purge;
+pub mod quota;
 pub mod rights;
 mod route;
 pub mod rows;

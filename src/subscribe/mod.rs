@@ -1,7 +1,10 @@
 //! `cdc_subscribe`, Oracle's DBMS_CDC_SUBSCRIBE.
 
+mod arrivals;
+mod events;
 pub mod lookup;
 mod merge;
+mod rewind;
 mod subscriptions;
 mod windows;
 
@@ -20,6 +23,10 @@ export! {
     cdc_extend_window = windows::extend,
     cdc_purge_window = windows::purge,
     cdc_merge_window = merge::merge_window,
+    cdc_load_window = merge::load_window,
+    cdc_rewind_window = rewind::rewind,
+    cdc_window_events = events::window_events,
+    cdc_wait_for_changes = arrivals::wait_for_changes,
     cdc_accept_marker = windows::accept_marker,
     cdc_wait_for_capture = windows::wait_for_capture,
 }

@@ -7,6 +7,7 @@ mod target;
 use self::statement::{Batch, Rows};
 use self::target::{Standing, Target};
 use super::lookup;
+use super::windows::{self, Extension};
 use crate::arguments::{Arguments, Family};
 use crate::catalog::merges::{self, Break, Method};
 use crate::catalog::subscriptions::{self, Subscription};
@@ -53,6 +54,16 @@ pub fn merge_window(call: &Call) -> Result<i64> {
     let arguments = Arguments::new(call, Family::Subscription);
     let (request, subscription) = (Request::of(arguments)?, lookup::subscription(arguments)?);
     setting::with(&FORMATS, || merge(&request, &subscription))
+}
+
+pub fn load_window(call: &Call) -> Result<bool> {
+    let arguments = Arguments::new(call, Family::Subscription);
+    let (request, max_rows) = (Request::of(arguments)?, windows::max_rows(arguments)?);
+    let extension = Extension { upper_bound: None, max_rows, passes_markers: true };
+    let has_gained = windows::extend_by(lookup::subscription(arguments)?, extension)?;
+    let subscription = lookup::subscription(arguments)?;
+    setting::with(&FORMATS, || merge(&request, &subscription))?;
+    windows::purge_all(subscription).map(|()| has_gained)
 }
 
 fn merge(request: &Request, subscription: &Subscription) -> Result<i64> {
