@@ -20,7 +20,9 @@ use crate::settings;
 /// query locks them all, so their number must grow slowly.
 const SEGMENTS_PER_DOUBLING: usize = 32;
 
-const STEPS_PER_SEGMENT: u64 = 16;
+const STRIDES_PER_SEGMENT: u64 = 16;
+/// Every query of a window reads what has been written since the last step.
+const LONGEST_STEP: u64 = 512 * 1024;
 
 /// Only dropping a segment gives space back, so a set's `max_size` must hold several.
 const SEGMENTS_PER_MAX_SIZE: u64 = 8;
@@ -67,6 +69,7 @@ pub fn add(table: &ChangeTable, number: i32, after: i64) -> Result<()> {
     for grant in segments::grants(relation)? {
         run_ddl(owner, &format!("REVOKE ALL ON {name} FROM {}", grant.grantee))?;
     }
+    segments::declare_order(relation)?;
     table.announce();
     segments::add(table.id, &Segment { relation, number, after, through: None })
 }
@@ -95,16 +98,13 @@ pub struct Growth {
 impl Growth {
     /// Of the many writers to a tail, only the one that takes it past a step gets one.
     pub fn of(table: &ChangeTable, segment: Oid, written: std::ops::Range<u64>) -> Option<Self> {
-        let step = full_size(table) / STEPS_PER_SEGMENT;
-        // Two steps back makes up for a turn that was missed.
+        let stride = full_size(table) / STRIDES_PER_SEGMENT;
+        let mut steps = [stride, stride.min(LONGEST_STEP)].into_iter();
+        let step = steps.find(|step| written.start / step < written.end / step)?;
+        // Two steps back makes up for a turn that was missed, and two strides for many.
         let from = (written.start / step).saturating_sub(2) * step;
         let bytes = written.end.saturating_sub(written.start);
-        (written.start / step < written.end / step).then_some(Self {
-            table: table.id,
-            segment,
-            from,
-            bytes,
-        })
+        Some(Self { table: table.id, segment, from, bytes })
     }
 }
 

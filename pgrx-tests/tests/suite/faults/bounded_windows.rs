@@ -1,6 +1,6 @@
 //! `extend_window` with a limit on rows, and its result.
 
-use pg_cdc_tests::Session;
+use pg_cdc_tests::{Cluster, Session};
 
 use super::fixture::{
     Mode, SET, TABLE_T, commit_each, create_table, small_segments, start, start_with,
@@ -12,6 +12,7 @@ in_both_modes!(
     max_rows_stops_at_a_marker,
     max_rows_does_not_stall_before_a_load,
     max_rows_reads_little_of_a_backlog,
+    a_window_is_found_by_index_before_any_analyze,
 );
 
 const TABLES: &str = "CREATE TABLE t (id int, v text); CREATE TABLE u (id int)";
@@ -116,4 +117,15 @@ fn max_rows_reads_little_of_a_backlog(mode: Mode) {
     let cost = db.int(read) - before;
     assert!(cost < 10_000, "read {cost} rows");
     assert_eq!(db.count("r_t"), 20);
+}
+
+fn a_window_is_found_by_index_before_any_analyze(mode: Mode) {
+    let (_cluster, mut db) = start_with(Cluster::builder().setting("autovacuum", "off"), TABLES);
+    mode.capture(&mut db, &["t"]);
+    db.subscribe("r", SET, &["t"]);
+    db.run("INSERT INTO t SELECT generate_series(1, 50000)");
+    db.wait_for_capture(SET);
+    let plan = db.rows("EXPLAIN SELECT * FROM r_t").join("\n");
+    assert!(plan.contains("Bitmap Index Scan"), "{plan}");
+    db.run("ANALYZE t_ct");
 }
