@@ -39,8 +39,11 @@ const SIGNATURES: &str = "
     cdc_subscribe.create_subscription: change_set_name description subscription_name
         handles_markers;
     cdc_subscribe.subscribe: subscription_name source_schema source_table column_list
-        subscriber_view;
-    cdc_subscribe.subscribe: subscription_name publication_id column_list subscriber_view;
+        subscriber_view row_filter net_view;
+    cdc_subscribe.subscribe: subscription_name publication_id column_list subscriber_view
+        row_filter net_view;
+    cdc_subscribe.merge_window: subscription_name target_schema method reseed;
+    cdc_subscribe.load_window: subscription_name target_schema method reseed max_rows;
     cdc_subscribe.activate_subscription: subscription_name;
     cdc_subscribe.extend_window: subscription_name upper_bound max_rows;
     cdc_subscribe.rewind_window: subscription_name to_cscn to_time;
