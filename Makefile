@@ -4,7 +4,7 @@
 # make test-long   run the property tests for much longer
 # make bench       run the benchmark; BENCH holds its arguments, such as "drain --percent 10"
 # make soak        run for 20 minutes under load and kills; SOAK holds its arguments, such as "--minutes 5"
-# make lint        check formatting, and run clippy
+# make lint        check formatting, and run clippy and mypy
 # make stage       install under target/stage, where the throw-away clusters look
 #
 # PROFILE=dev builds faster, without optimisation.
@@ -37,7 +37,7 @@ extension = scripts/as-developer env PGRX_PG_CONFIG_PATH=$(pg_config) \
 client = PG_CONFIG=$(pg_config) PG_CDC_STAGE=$(stage_dir) \
 	cargo $(1) --locked --manifest-path pgrx-tests/Cargo.toml
 
-.PHONY: build install stage stage-previous deps demo test test-long bench soak lint clippy
+.PHONY: build install stage stage-previous deps python-deps demo test test-long bench soak lint clippy
 .NOTPARALLEL:
 
 build:
@@ -58,10 +58,13 @@ stage-previous:
 deps:
 	@scripts/install-deps $(PG_CONFIG)
 
+python-deps:
+	@scripts/install-deps $(PG_CONFIG) --python
+
 demo: deps stage
 	@$(call client,run) --quiet --bin demo
 
-test: deps stage $(if $(PREVIOUS_RELEASE),stage-previous)
+test: python-deps stage $(if $(PREVIOUS_RELEASE),stage-previous)
 	PG_CDC_PREVIOUS_STAGE=$(previous_stage_dir) \
 	$(call client,test) --test suite -- $(TEST) $(if $(OTHER_PG_CONFIG),--include-ignored)
 
@@ -74,10 +77,11 @@ bench: deps stage
 soak: deps stage
 	@$(call client,run) --quiet --bin soak -- $(SOAK)
 
-lint: clippy
+lint: python-deps clippy
 	$(call client,clippy) --all-targets -- -D warnings
 	cargo fmt --check
 	cargo fmt --check --manifest-path pgrx-tests/Cargo.toml
+	/usr/bin/python3 -m mypy --strict --cache-dir $(TARGET_DIR)/mypy examples/consumer.py
 
 clippy:
 	$(call extension,clippy) -- -D warnings

@@ -1,6 +1,7 @@
 //! Measures pg_cdc against what PostgreSQL offers without it, in the same run.
 
 mod drain;
+mod merge;
 mod refresh;
 mod sync;
 
@@ -10,7 +11,7 @@ use std::time::Instant;
 
 use pg_cdc_tests::{Cluster, ClusterBuilder, server_major};
 
-const USAGE: &str = "usage: bench [drain] [sync] [refresh] [--percent 1..100]";
+const USAGE: &str = "usage: bench [drain] [sync] [refresh] [merge] [--percent 1..100]";
 
 /// How much of the full workload to run.
 #[derive(Clone, Copy)]
@@ -83,12 +84,13 @@ fn parse_arguments() -> Option<(Vec<Part>, Size)> {
             "drain" => parts.push(drain::run),
             "sync" => parts.push(sync::run),
             "refresh" => parts.push(refresh::run),
+            "merge" => parts.push(merge::run),
             "--percent" => percent = arguments.next()?.parse().ok()?,
             _ => return None,
         }
     }
     if parts.is_empty() {
-        parts = vec![drain::run, sync::run, refresh::run];
+        parts = vec![drain::run, sync::run, refresh::run, merge::run];
     }
     let valid = (1..=100).contains(&percent);
     valid.then_some((parts, Size { percent }))

@@ -5,7 +5,7 @@
 
 use std::{env, thread};
 
-use pg_cdc_tests::Session;
+use pg_cdc_tests::{Cluster, Session};
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -47,21 +47,24 @@ const SCHEMA: &str = "
         SELECT string_agg(sha256(int4send(n + i)), '') FROM generate_series(0, n % 150) i)";
 
 /// A table with the columns `k`, `label` and, of random types, `c0` and onwards.
-struct Table {
-    name: String,
-    key: &'static str,
+pub struct Table {
+    pub name: String,
+    /// The columns of the primary key, if there is one.
+    pub key: &'static str,
+    is_deferrable: bool,
     types: Vec<(&'static str, &'static str)>,
 }
 
 impl Table {
-    fn create(db: &mut Session, rng: &mut StdRng, name: String) -> Self {
+    fn create(db: &mut Session, rng: &mut StdRng, name: String, is_deferrable: bool) -> Self {
         let width = rng.random_range(1..8);
         let table = Self {
-            key: ["", "k", "label, k"].choose(rng).unwrap(),
+            key: ["", "k", "label, k"][usize::from(is_deferrable)..].choose(rng).unwrap(),
+            is_deferrable,
             types: (0..width).map(|_| *TYPES.choose(rng).unwrap()).collect(),
             name,
         };
-        let Self { name, key, types } = &table;
+        let Self { name, key, types, .. } = &table;
         let columns = types.iter().enumerate();
         let mut columns: Vec<_> = columns.map(|(i, (ty, _))| format!("c{i} {ty}")).collect();
         columns.splice(0..0, ["k int NOT NULL", "label text NOT NULL"].map(String::from));
@@ -97,7 +100,8 @@ impl Table {
             );
         }
         if !key.is_empty() {
-            sql += &format!("ALTER TABLE {name} ADD PRIMARY KEY ({key})");
+            let timing = if is_deferrable { "DEFERRABLE" } else { "" };
+            sql += &format!("ALTER TABLE {name} ADD PRIMARY KEY ({key}) {timing}");
         }
         println!("{sql}");
         db.run(&sql);
@@ -115,14 +119,17 @@ impl Table {
     fn insert(&self, rng: &mut StdRng) -> String {
         let values: Vec<_> = (0..self.types.len()).map(|i| self.value(rng, i)).collect();
         let (low, high) = key_range(rng);
-        let conflict = if self.key.is_empty() || rng.random() {
-            "DO NOTHING".to_owned()
+        let conflict = if self.is_deferrable {
+            // ON CONFLICT refuses such a key.
+            format!("WHERE k NOT IN (SELECT k FROM {})", self.name)
+        } else if self.key.is_empty() || rng.random() {
+            "ON CONFLICT DO NOTHING".to_owned()
         } else {
-            format!("({}) DO UPDATE SET c0 = excluded.c0", self.key)
+            format!("ON CONFLICT ({}) DO UPDATE SET c0 = excluded.c0", self.key)
         };
         format!(
             "INSERT INTO {} SELECT k, 'row ' || k % 3, {} FROM generate_series({low}, {high}) k
-             ON CONFLICT {conflict}",
+             {conflict}",
             self.name,
             values.join(", ")
         )
@@ -134,6 +141,16 @@ impl Table {
         let rows = format!("WHERE k BETWEEN {low} AND {high}");
         match rng.random_range(0..100) {
             0..35 => self.insert(rng),
+            35..50 if self.is_deferrable => {
+                format!("UPDATE {name} SET k = {low} + {high} - k {rows}")
+            }
+            // The new row comes while the old one still has the key.
+            50..55 if self.is_deferrable => format!(
+                "SET CONSTRAINTS ALL DEFERRED;
+                 INSERT INTO {name} (k, label) SELECT k, label FROM {name} {rows} AND c0 IS NOT NULL;
+                 DELETE FROM {name} {rows} AND c0 IS NOT NULL;
+                 SET CONSTRAINTS ALL IMMEDIATE"
+            ),
             35..65 => {
                 let column = rng.random_range(0..self.types.len());
                 let value = self.value(rng, column);
@@ -190,35 +207,58 @@ fn write(db: &mut Session, rng: &mut StdRng, tables: &[Table], transactions: u32
     }
 }
 
-fn run_round(mode: Mode, seed: u64, transactions: u32) {
-    let rng = &mut StdRng::seed_from_u64(seed);
+/// Starts a cluster with random tables, and captures those that [`names`] lists.
+pub fn start_round(mode: Mode, rng: &mut StdRng) -> (Cluster, Session, [Table; 4]) {
     let server = small_segments()
         .setting("logical_decoding_work_mem", ["64kB", "64MB"].choose(rng).unwrap())
         .setting("deadlock_timeout", "20ms");
     let (cluster, mut db) = start_with(server, SCHEMA);
-    let tables = [0, 1, 2].map(|i| Table::create(&mut db, rng, format!("t{i}")));
-    let mut names = vec!["opened", "closed"];
-    names.extend(tables.iter().map(|table| table.name.as_str()));
-    mode.capture(&mut db, &names);
-    let subscriptions = ["a", "b"];
-    let mut replicas = subscriptions.map(|name| Replica::new(&mut db, name, &names));
+    let tables = [0, 1, 2, 3].map(|i| Table::create(&mut db, rng, format!("t{i}"), i == 3));
+    mode.capture(&mut db, &names(&tables));
+    (cluster, db, tables)
+}
 
+/// The names of all the tables that writers change.
+pub fn names(tables: &[Table]) -> Vec<&str> {
+    let names = tables.iter().map(|table| table.name.as_str());
+    ["opened", "closed"].into_iter().chain(names).collect()
+}
+
+/// Repeats `step` until each writer has run so many transactions.
+pub fn while_writing(
+    cluster: &Cluster,
+    rng: &mut StdRng,
+    tables: &[Table],
+    transactions: u32,
+    mut step: impl FnMut(&mut StdRng),
+) {
     thread::scope(|scope| {
         let writers = [(); WRITERS].map(|()| {
-            let (mut db, mut rng, tables) = (cluster.connect(), StdRng::from_rng(rng), &tables);
+            let (mut db, mut rng) = (cluster.connect(), StdRng::from_rng(rng));
             scope.spawn(move || write(&mut db, &mut rng, tables, transactions))
         });
         while writers.iter().any(|writer| !writer.is_finished()) {
-            // One subscriber lags behind the other.
-            let chosen = usize::from(rng.random_bool(0.2));
-            match rng.random_range(0..4) {
-                0 => db.extend_window(subscriptions[chosen]),
-                1 => db.purge_set(SET),
-                _ => {
-                    let replica = &mut replicas[chosen];
-                    replica.advance(&mut db);
-                    assert_eq!(replica.count("opened"), replica.count("closed"));
-                }
+            step(rng);
+        }
+    });
+}
+
+fn run_round(mode: Mode, seed: u64, transactions: u32) {
+    let rng = &mut StdRng::seed_from_u64(seed);
+    let (cluster, mut db, tables) = start_round(mode, rng);
+    let subscriptions = ["a", "b"];
+    let mut replicas = subscriptions.map(|name| Replica::new(&mut db, name, &names(&tables)));
+
+    while_writing(&cluster, rng, &tables, transactions, |rng| {
+        // One subscriber lags behind the other.
+        let chosen = usize::from(rng.random_bool(0.2));
+        match rng.random_range(0..4) {
+            0 => db.extend_window(subscriptions[chosen]),
+            1 => db.purge_set(SET),
+            _ => {
+                let replica = &mut replicas[chosen];
+                replica.advance(&mut db);
+                assert_eq!(replica.count("opened"), replica.count("closed"));
             }
         }
     });

@@ -83,9 +83,16 @@ impl Replica {
     /// Extends, loads and purges one window, in one transaction.
     #[track_caller]
     pub fn advance(&mut self, db: &mut Session) {
+        self.advance_with(db, |_| ());
+    }
+
+    /// The same, with a turn for another reader of the window.
+    #[track_caller]
+    pub fn advance_with(&mut self, db: &mut Session, read: impl FnOnce(&mut Session)) {
         db.run("BEGIN");
         db.extend_window(&self.subscription);
         let changes = self.read_window(db);
+        read(db);
         db.purge_window(&self.subscription);
         db.run("COMMIT");
 
@@ -122,12 +129,18 @@ impl Replica {
 
     #[track_caller]
     pub fn assert_equals(&self, db: &mut Session) {
+        self.assert_equals_in(db, str::to_owned);
+    }
+
+    /// Compares with other relations. `from` gives what follows FROM, for a table's name.
+    #[track_caller]
+    pub fn assert_equals_in(&self, db: &mut Session, from: impl Fn(&str) -> String) {
         for table in &self.tables {
-            let source = table.read_source(db);
+            let name = from(&table.name);
+            let source = table.read(db, &name);
             let mut keys = source.keys().chain(table.rows.keys());
             if let Some(key) = keys.find(|&key| source.get(key) != table.rows.get(key)) {
-                let (name, expected, replayed) =
-                    (&table.name, source.get(key), table.rows.get(key));
+                let (expected, replayed) = (source.get(key), table.rows.get(key));
                 panic!("{name} has {expected:?} for key {key}, but replay gives {replayed:?}");
             }
         }
@@ -175,9 +188,10 @@ impl Table {
             ))
         };
         let all = columns("attnum > 0 AND NOT attisdropped");
+        // A deferrable key can be held twice on the way, so here it counts as none.
         let key = columns(
             "attnum IN (SELECT unnest(conkey) FROM pg_constraint
-                        WHERE conrelid = attrelid AND contype = 'p')",
+                        WHERE conrelid = attrelid AND contype = 'p' AND NOT condeferrable)",
         );
         let has_key = !key.is_empty();
         let key = if has_key { &key } else { &all };
@@ -187,13 +201,13 @@ impl Table {
             key_and_image: format!("{}, {}", digest(key), digest(&all)),
             rows: Rows::new(),
         };
-        table.rows = table.read_source(db);
+        table.rows = table.read(db, name);
         table
     }
 
-    fn read_source(&self, db: &mut Session) -> Rows {
+    fn read(&self, db: &mut Session, from: &str) -> Rows {
         let mut rows = Rows::new();
-        for row in db.query(&format!("SELECT {} FROM {}", self.key_and_image, self.name)) {
+        for row in db.query(&format!("SELECT {} FROM {from}", self.key_and_image)) {
             let text = |column: usize| row.get(column).expect("a value").to_owned();
             rows.entry(text(0)).or_default().push(text(1));
         }

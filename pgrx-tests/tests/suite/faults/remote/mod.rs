@@ -1,6 +1,7 @@
 //! Capture from another server.
 
 mod interruptions;
+mod merging;
 mod order;
 mod shapes;
 mod sources;
