@@ -45,6 +45,9 @@ CREATE TABLE cdc_internal.change_set (
     rsid_offset bigint NOT NULL DEFAULT 0,
     slot_id bigint,
     interruption text,
+    notifies boolean NOT NULL DEFAULT false,
+    channel text NOT NULL
+        GENERATED ALWAYS AS (CASE WHEN octet_length(name) <= 59 THEN 'cdc_' || name ELSE 'cdc$' || id::text END) STORED,
     created timestamptz NOT NULL DEFAULT now(),
     status_changed timestamptz NOT NULL DEFAULT now()
 );
@@ -96,6 +99,7 @@ CREATE TABLE cdc_internal.change_table (
     is_source_dropped boolean NOT NULL DEFAULT false,
     keeps_old boolean NOT NULL,
     keeps_new boolean NOT NULL,
+    skips_unchanged boolean NOT NULL,
     has_all_columns boolean NOT NULL,
     excluded_columns smallint[] NOT NULL DEFAULT '{}',
     obstacle text,
@@ -117,6 +121,8 @@ CREATE TABLE cdc_internal.change_column (
     source_number smallint,
     last_name text,
     added_after bigint NOT NULL,
+    added_at bigint,
+    initial_value text,
     PRIMARY KEY (table_id, name)
 );
 
@@ -126,13 +132,15 @@ CREATE TABLE cdc_internal.segment (
     relation regclass NOT NULL UNIQUE,
     after bigint NOT NULL,
     through bigint,
+    closed timestamptz,
     PRIMARY KEY (table_id, number)
 );
 
 -- Not in change_table, whose rows the application's DDL updates: neither may wait for the other.
 CREATE TABLE cdc_internal.purged (
     table_id integer PRIMARY KEY,
-    through bigint NOT NULL
+    through bigint NOT NULL,
+    latest_commit timestamptz NOT NULL
 );
 
 CREATE TABLE cdc_internal.marker (
@@ -220,9 +228,34 @@ CREATE TABLE cdc_internal.subscribed_table (
     view regclass UNIQUE,
     columns text[] COLLATE "C" NOT NULL,
     has_all_columns boolean NOT NULL,
+    row_filter text,
+    filter_columns text[] COLLATE "C" NOT NULL,
+    net_view regclass UNIQUE,
+    net_schema text,
+    net_name text,
+    net_key text[] COLLATE "C",
     UNIQUE (handle, table_id)
 );
 CREATE INDEX ON cdc_internal.subscribed_table (table_id);
+
+CREATE TABLE cdc_internal.merge_target (
+    handle integer,
+    table_id integer,
+    relation regclass,
+    method text NOT NULL,
+    merged_through bigint NOT NULL,
+    not_before timestamptz,
+    key text[] COLLATE "C",
+    names text[] COLLATE "C" NOT NULL,
+    types text[] NOT NULL,
+    PRIMARY KEY (handle, table_id, relation)
+) WITH (fillfactor = 50);
+
+CREATE TABLE cdc_internal.tracking (
+    set_id integer PRIMARY KEY,
+    view_schema text NOT NULL,
+    source_schemas text[] COLLATE "C" NOT NULL DEFAULT '{}'
+);
 
 -- As a staging database.
 

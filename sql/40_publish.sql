@@ -59,7 +59,8 @@ CREATE FUNCTION cdc_publish.create_change_set(
     start_cscn numeric DEFAULT NULL,
     retention text DEFAULT NULL,
     max_age text DEFAULT NULL,
-    max_size text DEFAULT NULL
+    max_size text DEFAULT NULL,
+    notify text DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_create_change_set';
 COMMENT ON FUNCTION cdc_publish.create_change_set IS
@@ -75,7 +76,8 @@ CREATE FUNCTION cdc_publish.alter_change_set(
     stop_on_ddl text DEFAULT NULL,
     retention text DEFAULT NULL,
     max_age text DEFAULT NULL,
-    max_size text DEFAULT NULL
+    max_size text DEFAULT NULL,
+    notify text DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_change_set';
 COMMENT ON FUNCTION cdc_publish.alter_change_set IS
@@ -129,7 +131,8 @@ CREATE FUNCTION cdc_publish.create_change_table(
     ddl_markers text DEFAULT 'N',
     context text DEFAULT 'N',
     initial_load text DEFAULT 'N',
-    on_content_change text DEFAULT 'mark'
+    on_content_change text DEFAULT 'mark',
+    skip_unchanged text DEFAULT 'N'
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_create_change_table';
 COMMENT ON FUNCTION cdc_publish.create_change_table IS
@@ -149,7 +152,8 @@ CREATE FUNCTION cdc_publish.alter_change_table(
     target_colmap text DEFAULT 'N',
     ddl_markers text DEFAULT NULL,
     context text DEFAULT NULL,
-    on_content_change text DEFAULT NULL
+    on_content_change text DEFAULT NULL,
+    skip_unchanged text DEFAULT NULL
 ) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_alter_change_table';
 COMMENT ON FUNCTION cdc_publish.alter_change_table IS
@@ -202,6 +206,23 @@ CREATE FUNCTION cdc_publish.purge_change_table(
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_purge_change_table';
 COMMENT ON FUNCTION cdc_publish.purge_change_table IS
     'removes the rows that no subscription needs from a change table';
+
+CREATE FUNCTION cdc_publish.track(subscription_name text, VARIADIC tables regclass[])
+    RETURNS TABLE (source regclass, changes regclass, net_changes regclass)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_track';
+COMMENT ON FUNCTION cdc_publish.track IS
+    'makes a change set, its change tables and a subscription to them, all enabled, and returns the views';
+
+CREATE FUNCTION cdc_publish.track_schema(subscription_name text, schema_name text)
+    RETURNS TABLE (source regclass, changes regclass, net_changes regclass)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_track_schema';
+COMMENT ON FUNCTION cdc_publish.track_schema IS
+    'tracks the tables of a schema, and those that it gets later';
+
+CREATE FUNCTION cdc_publish.untrack(subscription_name text) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_untrack';
+COMMENT ON FUNCTION cdc_publish.untrack IS
+    'drops all that track or track_schema has made';
 
 CREATE FUNCTION cdc_publish.get_ddloper(ddloper integer) RETURNS text
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_get_ddloper';

@@ -21,7 +21,9 @@ SELECT s.name AS set_name,
        s.sqlstate AS error_sqlstate,
        s.error_time,
        s.remedy,
-       s.later_error
+       s.later_error,
+       s.channel,
+       s.notifies
 FROM cdc_internal.set_info s
      LEFT JOIN pg_replication_slots slot ON slot.slot_name = s.slot_name AND NOT s.is_remote,
      LATERAL (SELECT CASE WHEN s.is_remote THEN s.head
@@ -78,9 +80,19 @@ SELECT b.name AS subscription_name, b.set_name, b.subscriber_name AS subscriber,
             ELSE 'active' END AS state,
        cdc_internal.backlog_rows(b.name) AS backlog_rows,
        cdc_internal.backlog_start(b.name) AS backlog_since,
-       b.last_extended, b.last_purged, greatest(b.created, b.last_extended, b.last_purged) AS last_used
+       b.last_extended, b.last_purged, greatest(b.created, b.last_extended, b.last_purged) AS last_used,
+       b.channel
 FROM cdc_internal.subscription_info b;
 COMMENT ON VIEW cdc_monitor.subscriptions IS 'each subscription''s state, the rows that it has yet to purge, and its last use';
+
+CREATE VIEW cdc_monitor.untracked_tables WITH (security_barrier) AS
+SELECT s.name AS set_name, u.schema AS source_schema, u.relation AS source_table
+FROM cdc_internal.untracked_table u JOIN cdc_internal.set_info s ON s.id = u.set_id
+UNION ALL
+SELECT s.name, schema, NULL
+FROM cdc_internal.tracking k JOIN cdc_internal.set_info s ON s.id = k.set_id, unnest(k.source_schemas) AS schema
+WHERE schema NOT IN (SELECT nspname FROM pg_namespace);
+COMMENT ON VIEW cdc_monitor.untracked_tables IS 'the tables of tracked schemas that could not be captured, and tracked schemas that are gone';
 
 CREATE VIEW cdc_monitor.open_transactions WITH (security_barrier) AS
 SELECT backend_xid AS xid, pid, NULL AS gid, datname::text AS database, usename::text AS username, xact_start AS began

@@ -7,7 +7,9 @@
 
 #![allow(unsafe_code)]
 
+pub mod aggregate;
 pub mod call;
+pub mod condition;
 pub mod database;
 pub mod datum;
 pub mod decoding;
@@ -21,8 +23,10 @@ pub mod link;
 mod local;
 pub mod lock;
 pub mod memory;
+pub mod notify;
 pub mod process;
 pub mod relation;
+pub mod result_set;
 pub mod role;
 pub mod row;
 pub mod scan;
@@ -32,7 +36,7 @@ pub mod slot;
 pub mod spi;
 pub mod stored;
 pub mod tape;
-mod temp_file;
+pub mod temp_file;
 pub mod text;
 pub mod trigger;
 pub mod types;

@@ -1,12 +1,16 @@
 //! `cdc_subscribe`, Oracle's DBMS_CDC_SUBSCRIBE.
 
+mod arrivals;
+mod events;
 pub mod lookup;
+mod merge;
+mod rewind;
 mod subscriptions;
 mod windows;
 
 use crate::pg::call::export;
 
-pub use subscriptions::remove as remove_subscription;
+pub use subscriptions::{remove as remove_subscription, with_columns};
 
 export! {
     after crate::worker::adoption::ensure;
@@ -18,6 +22,11 @@ export! {
     cdc_drop_subscription = subscriptions::drop_own,
     cdc_extend_window = windows::extend,
     cdc_purge_window = windows::purge,
+    cdc_merge_window = merge::merge_window,
+    cdc_load_window = merge::load_window,
+    cdc_rewind_window = rewind::rewind,
+    cdc_window_events = events::window_events,
+    cdc_wait_for_changes = arrivals::wait_for_changes,
     cdc_accept_marker = windows::accept_marker,
     cdc_wait_for_capture = windows::wait_for_capture,
 }

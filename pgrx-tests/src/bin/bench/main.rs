@@ -4,6 +4,7 @@ mod drain;
 mod merge;
 mod refresh;
 mod sync;
+mod windows;
 
 use std::env;
 use std::process::ExitCode;
@@ -11,7 +12,7 @@ use std::time::Instant;
 
 use pg_cdc_tests::{Cluster, ClusterBuilder, server_major};
 
-const USAGE: &str = "usage: bench [drain] [sync] [refresh] [merge] [--percent 1..100]";
+const USAGE: &str = "usage: bench [drain] [sync] [refresh] [windows] [merge] [--percent 1..100]";
 
 /// How much of the full workload to run.
 #[derive(Clone, Copy)]
@@ -85,12 +86,13 @@ fn parse_arguments() -> Option<(Vec<Part>, Size)> {
             "sync" => parts.push(sync::run),
             "refresh" => parts.push(refresh::run),
             "merge" => parts.push(merge::run),
+            "windows" => parts.push(windows::run),
             "--percent" => percent = arguments.next()?.parse().ok()?,
             _ => return None,
         }
     }
     if parts.is_empty() {
-        parts = vec![drain::run, sync::run, refresh::run, merge::run];
+        parts = vec![drain::run, sync::run, refresh::run, windows::run, merge::run];
     }
     let valid = (1..=100).contains(&percent);
     valid.then_some((parts, Size { percent }))
