@@ -248,6 +248,7 @@ CREATE TABLE cdc_internal.merge_target (
     key text[] COLLATE "C",
     names text[] COLLATE "C" NOT NULL,
     types text[] NOT NULL,
+    had_rows boolean NOT NULL,
     PRIMARY KEY (handle, table_id, relation)
 ) WITH (fillfactor = 50);
 

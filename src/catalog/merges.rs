@@ -34,6 +34,8 @@ record! {
         /// The view's columns at the last merge, and their types.
         pub names: Vec<String>,
         pub types: Vec<String>,
+        /// Whether the last merge left rows in it. If they are gone, someone has emptied it.
+        pub had_rows: bool,
     }
 }
 
@@ -49,11 +51,11 @@ pub fn find(handle: i32, table: i32, schema: Oid) -> Result<Option<MergeTarget>>
 /// Writes nothing if nothing has changed.
 pub fn save(target: &MergeTarget) -> Result<()> {
     execute(
-        "INSERT INTO cdc_internal.merge_target (handle, table_id, relation, method, merged_through, not_before, key, names, types)
-         SELECT $1, $2, $3::regclass, $4, $5, $6, $7, $8, $9
+        "INSERT INTO cdc_internal.merge_target (handle, table_id, relation, method, merged_through, not_before, key, names, types, had_rows)
+         SELECT $1, $2, $3::regclass, $4, $5, $6, $7, $8, $9, $10
          EXCEPT SELECT * FROM cdc_internal.merge_target WHERE (handle, table_id) = ($1, $2)
-         ON CONFLICT (handle, table_id, relation) DO UPDATE SET merged_through = $5, not_before = $6, key = $7, names = $8, types = $9",
-        &[&target.handle, &target.table_id, &target.relation, &target.method, &target.merged_through, &target.not_before, &target.key, &target.names, &target.types],
+         ON CONFLICT (handle, table_id, relation) DO UPDATE SET merged_through = $5, not_before = $6, key = $7, names = $8, types = $9, had_rows = $10",
+        &[&target.handle, &target.table_id, &target.relation, &target.method, &target.merged_through, &target.not_before, &target.key, &target.names, &target.types, &target.had_rows],
     )
 }
 

@@ -10,7 +10,9 @@ use crate::change::net::{self, Net, Netting, Ordinal};
 use crate::pg::Result;
 use crate::pg::aggregate::{self, Operands};
 use crate::pg::call::{Call, export};
+use crate::pg::relation::Relation;
 use crate::pg::text::{quote_identifier, quote_list};
+use crate::pg::types::{self, Type};
 use crate::pg::value::{Bytes, Value};
 
 export!(@via aggregate::step, cdc_net_plan_step, step);
@@ -35,7 +37,7 @@ pub fn key_of(table: &ChangeTable, columns: &[String]) -> Result<Option<Vec<Stri
 }
 
 /// The net changes in `rows`, a relation or a subquery with these `columns` of a change table's.
-pub fn query(table: i32, rows: &str, columns: &[String], key: &[String]) -> String {
+pub fn query(table: &ChangeTable, rows: &str, columns: &[String], key: &[String]) -> String {
     let data = quote_list(columns.iter().filter(|column| Control::named(column).is_none()));
     let operation = r#"cdc_internal.net_operation((TABLE "plan$"), "operation$", "rsid$")"#;
     let list = columns.iter().map(|column| match Control::named(column) {
@@ -45,12 +47,26 @@ pub fn query(table: i32, rows: &str, columns: &[String], key: &[String]) -> Stri
     format!(
         r#"WITH "plan$" AS MATERIALIZED (
                SELECT cdc_internal.net_plan("operation$", "rsid$", "cscn$",
-                   CASE WHEN (SELECT cdc_internal.has_deferrable_key({table})) THEN ROW({data})::text END, {})
+                   CASE WHEN (SELECT cdc_internal.has_deferrable_key({})) THEN ROW({data})::text END, {})
                FROM {rows} AS changes)
            SELECT {} FROM {rows} AS changes WHERE {operation} IS NOT NULL"#,
-        quote_list(key),
+        table.id,
+        comparable(table, key),
         list.collect::<Vec<_>>().join(", "),
     )
+}
+
+/// Keys are compared by their bytes, in which 1.0 and 1.00 would differ.
+fn comparable(table: &ChangeTable, key: &[String]) -> String {
+    let columns = Relation::open(table.relation).map(|open| open.columns()).unwrap_or_default();
+    let any_scale = Type::plain(types::NUMERICOID);
+    let values = key.iter().map(|name| {
+        match columns.iter().any(|column| column.name == *name && column.data_type == any_scale) {
+            true => format!("pg_catalog.trim_scale({})", quote_identifier(name)),
+            false => quote_identifier(name),
+        }
+    });
+    values.collect::<Vec<_>>().join(", ")
 }
 
 /// Comparing images is right for any key, but takes time.

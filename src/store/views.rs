@@ -111,7 +111,7 @@ fn define(
         subscribed.net_key.take().filter(|key| key.iter().all(|column| columns.contains(column)));
     subscribed.net_key = net::key_of(table, columns)?.or(former);
     if let Some(key) = &subscribed.net_key {
-        let query = net::query(table.id, &place.name.to_string(), columns, key);
+        let query = net::query(table, &place.name.to_string(), columns, key);
         subscribed.net_view =
             Some(net_place.define(subscribed.net_view.is_some(), &query, columns)?);
     }

@@ -90,7 +90,7 @@ fn merge(request: &Request, subscription: &Subscription) -> Result<i64> {
     for group in targets.chunks_mut(group_size) {
         written += apply(group, subscription.high)?;
     }
-    targets.iter().try_for_each(|target| merges::save(&target.state))?;
+    targets.iter_mut().try_for_each(Target::save)?;
     Ok(written)
 }
 

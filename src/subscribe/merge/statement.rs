@@ -52,7 +52,7 @@ impl Rows {
         if let Some(mut key) = target.state.key.clone() {
             key.extend((target.state.method == Method::History).then(|| "cscn$".to_owned()));
             columns.extend(target.merged().map(|field| field.column.name.clone()));
-            sql = net::query(target.table.id, &format!("({sql})"), &columns, &key);
+            sql = net::query(&target.table, &format!("({sql})"), &columns, &key);
         }
         // It would scan a small target for each row, while the rows make it large.
         let is_small =

@@ -125,6 +125,7 @@ impl Target {
         let (fields, key) =
             (fields(&table, &subscribed)?, net::key_of(&table, &subscribed.columns)?);
         let (state, standing) = match merges::find(subscription.handle, table.id, request.schema)? {
+            Some(state) if state.had_rows && !has_rows(state.relation)? => (state, Standing::Empty),
             Some(state) => (state, Standing::InStep),
             None => {
                 let (relation, standing) = match relation::find(request.schema, name) {
@@ -152,6 +153,7 @@ impl Target {
                         key: None,
                         names,
                         types,
+                        had_rows: false,
                     },
                     standing,
                 )
@@ -164,6 +166,11 @@ impl Target {
         target.check_method(request.method)?;
         target.follow()?;
         Ok(Some(target))
+    }
+
+    pub fn save(&mut self) -> Result<()> {
+        self.state.had_rows = has_rows(self.state.relation)?;
+        merges::save(&self.state)
     }
 
     pub fn name(&self) -> String {
@@ -270,11 +277,11 @@ fn adopt(found: Oid, table: &ChangeTable) -> Result<Standing> {
         )
         .hint("Pass another target_schema."));
     }
-    Ok(if query::<()>(&format!("SELECT FROM {name} LIMIT 1"))?.is_empty() {
-        Standing::Empty
-    } else {
-        Standing::InStep
-    })
+    Ok(if has_rows(found)? { Standing::InStep } else { Standing::Empty })
+}
+
+fn has_rows(table: Oid) -> Result<bool> {
+    Ok(!query::<()>(&format!("SELECT FROM {} LIMIT 1", relation::display(table)))?.is_empty())
 }
 
 fn create(
