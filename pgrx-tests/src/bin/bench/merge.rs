@@ -10,18 +10,18 @@ const TRANSACTIONS: u32 = 10;
 const COLUMNS: &str = "id, name, balance, changed";
 
 /// The first change of a key says whether it existed, and the last whether it does.
+///
+/// Joining the two by their row numbers would be unfair: the planner takes them for a few rows.
 const NET_BY_HAND: &str = "
-    WITH ranked AS (
-        SELECT operation$, id, name, balance, changed,
-               row_number() OVER (PARTITION BY id ORDER BY rsid$, operation$ DESC) AS from_first,
-               row_number() OVER (PARTITION BY id ORDER BY rsid$ DESC, operation$) AS from_last
-        FROM bench_accounts)
-    SELECT CASE WHEN l.operation$ IN ('D', 'UO') THEN 'D'
-                WHEN f.operation$ IN ('I', 'UN') THEN 'I' ELSE 'UN' END AS operation$,
-           id, l.name, l.balance, l.changed
-    FROM ranked f JOIN ranked l USING (id)
-    WHERE f.from_first = 1 AND l.from_last = 1
-      AND NOT (f.operation$ IN ('I', 'UN') AND l.operation$ IN ('D', 'UO'))";
+    SELECT CASE WHEN operation$ IN ('D', 'UO') THEN 'D' WHEN is_new THEN 'I' ELSE 'UN' END
+               AS operation$,
+           id, name, balance, changed
+    FROM (SELECT operation$, id, name, balance, changed,
+                 first_value(operation$ IN ('I', 'UN'))
+                     OVER (PARTITION BY id ORDER BY rsid$, operation$ DESC) AS is_new,
+                 row_number() OVER (PARTITION BY id ORDER BY rsid$ DESC, operation$) AS from_last
+          FROM bench_accounts) AS ranked
+    WHERE from_last = 1 AND NOT (is_new AND operation$ IN ('D', 'UO'))";
 
 pub fn run(size: Size) {
     // The disabled set must not start to park its changes while a statement is timed.

@@ -90,7 +90,7 @@ fn the_last_x_row_passes(mode: Mode) {
     );
 }
 
-/// Keys are equal as their type has it, and not only when their bytes are.
+/// A number is the same key whatever its scale.
 fn a_key_of_several_columns(mode: Mode) {
     let (_cluster, mut db) =
         start("CREATE TABLE t (v text, n int, id numeric, PRIMARY KEY (id, v))");

@@ -105,8 +105,14 @@ fn a_tracked_schema_takes_in_new_tables_with_their_first_rows() {
     }
     assert_eq!(db.changes("w_a_net", "id"), ["I|1", "I|2"]);
     writer.run("CREATE TABLE elsewhere (id int); CREATE VIEW app.v AS SELECT 1");
-    writer.run("CREATE TABLE app.brief (id int); DROP TABLE app.brief");
+    writer.run("CREATE UNLOGGED TABLE app.scratch (id int)");
     assert_eq!(db.count("cdc_monitor.change_tables"), 5);
+
+    // A table that is gone before its first rows are loaded holds nothing up.
+    writer.run("CREATE TABLE app.brief (id int); DROP TABLE app.brief");
+    writer.run("INSERT INTO app.t VALUES (1)");
+    extend(&mut db);
+    assert_eq!(db.changes("w_t", "id"), ["I|1"]);
     assert!(writer.warnings().is_empty());
 
     db.run(UNTRACK);
@@ -142,11 +148,9 @@ fn a_table_that_cannot_be_captured_is_reported_and_still_created() {
     pat.run(TRACK_APP);
 
     let long = "x".repeat(63);
-    for (creator, kind, name) in
-        [("postgres", "", "secret"), ("pat", "UNLOGGED", "scratch"), ("pat", "", &long)]
-    {
+    for (creator, name) in [("postgres", "secret"), ("pat", &long)] {
         let mut creator = cluster.connect_as(creator);
-        creator.run(&format!("CREATE {kind} TABLE app.{name} AS SELECT 1 AS id"));
+        creator.run(&format!("CREATE TABLE app.{name} AS SELECT 1 AS id"));
         assert!(creator.warnings().iter().any(|warning| warning.mentions(name)), "{name}");
         assert_eq!(db.count(&format!("app.{name}")), 1);
         let findings = format!("cdc_monitor.health_check() h WHERE h::text LIKE '%{name}%'");
