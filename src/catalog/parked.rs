@@ -2,6 +2,7 @@
 
 use super::{execute, query, query_one};
 use crate::change::Commit;
+use crate::pg::lock::{self, Mode};
 use crate::pg::spi::record;
 use crate::pg::{Lsn, Result, Timestamp, wal};
 
@@ -42,6 +43,17 @@ pub fn after(set: i32, (position, part): (Lsn, i32)) -> Result<Vec<Part>> {
 
 pub fn remove_all(set: i32) -> Result<()> {
     remove_before(set, Lsn(u64::MAX)).map(drop)
+}
+
+/// Gives back the space of a table that is empty and not in use. VACUUM never shrinks the index.
+pub fn shrink() -> Result<()> {
+    let table = query_one("SELECT 'cdc_internal.parked'::regclass", &[])?;
+    match lock::try_relation(table, Mode::AccessExclusive)
+        && query_one("SELECT NOT EXISTS (TABLE cdc_internal.parked)", &[])?
+    {
+        true => wal::unseen_by_capture(|| execute("TRUNCATE cdc_internal.parked", &[])),
+        false => Ok(()),
+    }
 }
 
 /// Returns the length of the records.

@@ -57,7 +57,7 @@ pub fn unpark(seat: &'static Seat, assignment: Assignment) -> Result<()> {
     let (set, end) = (assignment.set.id, assignment.progress.bookmark);
     let feed = ParkedFeed { set, end, position: Lsn::default(), queue: Queue::default() };
     match Delivery::new(seat, assignment, feed).run()? {
-        Outcome::Restart => set_parked_bytes(set, None),
+        Outcome::Restart => set_parked_bytes(set, None).and_then(|()| xact::run(parked::shrink)),
         _ => Ok(()),
     }
 }

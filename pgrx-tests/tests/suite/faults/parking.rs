@@ -45,6 +45,23 @@ fn a_disabled_set_lets_go_of_its_wal_and_loses_nothing() {
 }
 
 #[test]
+fn delivering_what_was_parked_gives_its_space_back() {
+    let (_cluster, mut db, mut replica) = paused(eager().setting("autovacuum", "off"), TABLE_T);
+    commit_each(&mut db, 1..=1000);
+    park(&mut db);
+    let size = "SELECT pg_total_relation_size('cdc_internal.parked')";
+    assert!(db.int(size) > 200_000);
+    db.enable_set(SET);
+    // A reader of the table would keep it as it is, and the monitor is one.
+    wait_until("the table to shrink", || {
+        db.value(
+            "SELECT (pg_stat_file(pg_relation_filepath('cdc_internal.parked_pkey'), true)).size",
+        ) == "8192"
+    });
+    replica.assert_replays(&mut db);
+}
+
+#[test]
 fn nothing_is_parked_below_the_limit() {
     let (_cluster, mut db) = start(TABLE_T);
     db.capture(SET, &["t"]);
