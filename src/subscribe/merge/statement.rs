@@ -197,6 +197,8 @@ impl Writer<'_> {
                 "SELECT DISTINCT ON ({0}) * FROM ({rows}) n ORDER BY {0}, {ADDS} DESC",
                 quote_list(key)
             ),
+            // In the index's order, its look-ups cost less than the sort.
+            false if !replaces => format!("{rows} ORDER BY {}", quote_list(key)),
             false => rows.to_owned(),
         };
         let changing =
