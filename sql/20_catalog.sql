@@ -24,6 +24,7 @@ CREATE TABLE cdc_internal.change_set (
     source_name text COLLATE "C" NOT NULL,
     description text,
     publisher regrole,
+    vendor text NOT NULL DEFAULT 'oracle',
     is_synchronous boolean NOT NULL,
     is_enabled boolean NOT NULL,
     is_remote boolean NOT NULL DEFAULT false,
@@ -104,6 +105,7 @@ CREATE TABLE cdc_internal.change_table (
     excluded_columns smallint[] NOT NULL DEFAULT '{}',
     obstacle text,
     on_content_change text NOT NULL,
+    allows_switch boolean NOT NULL,
     key_columns smallint[] NOT NULL,
     storage_parameters text[] NOT NULL,
     start_position pg_lsn NOT NULL,
@@ -174,6 +176,7 @@ CREATE TABLE cdc_internal.ddl_history (
     username text,
     operation integer NOT NULL,
     statement text NOT NULL,
+    retypes boolean NOT NULL,
     PRIMARY KEY (table_id, cscn, rsid)
 );
 
@@ -256,6 +259,42 @@ CREATE TABLE cdc_internal.tracking (
     set_id integer PRIMARY KEY,
     view_schema text NOT NULL,
     source_schemas text[] COLLATE "C" NOT NULL DEFAULT '{}'
+);
+
+-- For pg_cdc_mssql.
+
+CREATE TABLE cdc_internal.capture_instance (
+    table_id integer PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    supports_net_changes boolean NOT NULL,
+    role_name text,
+    index_name text,
+    tablespace text,
+    low bigint NOT NULL
+);
+
+CREATE TABLE cdc_internal.commit_time (
+    time timestamptz,
+    xid bigint,
+    lsn bytea PRIMARY KEY
+);
+
+CREATE TABLE cdc_internal.job (
+    job_type text PRIMARY KEY,
+    maxtrans bigint NOT NULL,
+    maxscans bigint NOT NULL,
+    continuous bigint NOT NULL,
+    pollinginterval bigint NOT NULL,
+    retention bigint NOT NULL,
+    threshold bigint NOT NULL,
+    job_id uuid NOT NULL DEFAULT gen_random_uuid()
+);
+
+CREATE TABLE cdc_internal.scan_error (
+    happened timestamptz PRIMARY KEY,
+    session bigint NOT NULL,
+    position bigint NOT NULL,
+    message text NOT NULL
 );
 
 -- As a staging database.

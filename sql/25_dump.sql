@@ -1,5 +1,5 @@
 -- What pg_dump includes, less the predefined rows. Left out are home, by which a restore is known;
--- parked, whose records hold OIDs; leftover, which is the original's to clean up; and secret.
+-- parked, whose records hold OIDs; leftover, which is the original's to clean up; scan_error; and secret.
 SELECT pg_extension_config_dump('cdc_internal.change_source', 'WHERE publisher IS NOT NULL');
 SELECT pg_extension_config_dump('cdc_internal.change_set', 'WHERE publisher IS NOT NULL');
 SELECT pg_extension_config_dump('cdc_internal.progress', 'WHERE set_id <> 1');
@@ -19,6 +19,9 @@ SELECT pg_extension_config_dump('cdc_internal.subscription', '');
 SELECT pg_extension_config_dump('cdc_internal.subscribed_table', '');
 SELECT pg_extension_config_dump('cdc_internal.merge_target', '');
 SELECT pg_extension_config_dump('cdc_internal.tracking', '');
+SELECT pg_extension_config_dump('cdc_internal.capture_instance', '');
+SELECT pg_extension_config_dump('cdc_internal.commit_time', '');
+SELECT pg_extension_config_dump('cdc_internal.job', '');
 SELECT pg_extension_config_dump('cdc_internal.remote_table', '');
 SELECT pg_extension_config_dump('cdc_internal.reservation', '');
 SELECT pg_extension_config_dump('cdc_internal.served_table', '');

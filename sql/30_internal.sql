@@ -63,6 +63,11 @@ CREATE VIEW cdc_internal.stray_table AS
 SELECT tgrelid::regclass AS relation FROM pg_trigger WHERE tgfoid = 'cdc_internal.on_trigger'::regproc
 EXCEPT SELECT relation FROM cdc_internal.source_member;
 
+CREATE VIEW cdc_internal.instance AS
+SELECT i.*, greatest(i.low, (SELECT max(cscn) + 1 FROM cdc_internal.marker WHERE table_id = t.id)) AS start,
+       t.relation, t.source, t.created
+FROM cdc_internal.capture_instance i JOIN cdc_internal.change_table t ON t.id = i.table_id;
+
 -- The tables of tracked schemas that their sets lack.
 CREATE VIEW cdc_internal.untracked_table AS
 SELECT k.set_id, c.oid::regclass AS relation, n.nspname::text AS schema

@@ -2,7 +2,7 @@
 -- synchronous capture does without.
 
 CREATE EVENT TRIGGER pg_cdc_ddl_start ON ddl_command_start
-    WHEN TAG IN ('ALTER TABLE', 'DROP EXTENSION', 'DROP OWNED', 'DROP TYPE')
+    WHEN TAG IN ('ALTER TABLE', 'DROP EXTENSION', 'DROP INDEX', 'DROP OWNED', 'DROP TYPE')
     EXECUTE FUNCTION cdc_internal.on_ddl();
 CREATE EVENT TRIGGER pg_cdc_table_rewrite ON table_rewrite
     EXECUTE FUNCTION cdc_internal.on_ddl();

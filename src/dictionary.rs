@@ -14,8 +14,6 @@ use crate::store::rows::{self, Range};
 use crate::subscribe::lookup;
 use crate::worker::{prerequisites, shared};
 
-const PG_MONITOR: Oid = Oid::from_u32(3373);
-
 export! {
     cdc_worker_status = worker_status,
     cdc_table_size = table_size,
@@ -46,7 +44,7 @@ fn worker_status(call: &Call) -> Result<Option<String>> {
     let Some(set) = set.filter(|set| set.slot_id.is_some() && !wal::is_in_recovery()) else {
         return Ok(None);
     };
-    if !role::acts_for(PG_MONITOR) && !lookup::may_see(&set)? {
+    if !role::acts_for(role::MONITOR) && !lookup::may_see(&set)? {
         return Ok(None);
     }
     let Some(seat) = shared::find_seat(set.id, set.slot_id) else {
@@ -73,7 +71,7 @@ fn worker_status(call: &Call) -> Result<Option<String>> {
 
 fn may_watch(table: &Oid) -> bool {
     relation::owner_of(*table).is_some()
-        && (role::may_select(role::current(), *table) || role::acts_for(PG_MONITOR))
+        && (role::may_select(role::current(), *table) || role::acts_for(role::MONITOR))
 }
 
 /// The server shows another process's progress only to those who may watch it.
@@ -97,7 +95,7 @@ fn table_size(call: &Call) -> Result<Option<i64>> {
 fn backlog(call: &Call) -> Result<Option<(Vec<ChangeTable>, Range)>> {
     let subscription =
         call.get::<String>("subscription")?.map_or(Ok(None), |name| subscriptions::find(&name))?;
-    let may_see = |subscriber| role::acts_for(subscriber) || role::acts_for(PG_MONITOR);
+    let may_see = |subscriber| role::acts_for(subscriber) || role::acts_for(role::MONITOR);
     let Some(subscription) =
         subscription.filter(|found| found.is_active && may_see(found.subscriber))
     else {

@@ -4,6 +4,7 @@ mod arguments;
 mod catalog;
 mod change;
 mod dictionary;
+mod mssql;
 mod pg;
 mod publish;
 mod reader;

@@ -9,6 +9,7 @@ use crate::pg::{self, Result};
 
 static SEGMENT_SIZE: GucSetting<i32> = GucSetting::<i32>::new(128 * 1024);
 static PURGE_INTERVAL: GucSetting<i32> = GucSetting::<i32>::new(3600);
+static HEARTBEAT_INTERVAL: GucSetting<i32> = GucSetting::<i32>::new(300);
 static LOCK_TIMEOUT: GucSetting<i32> = GucSetting::<i32>::new(5000);
 static RESERVATION_TIMEOUT: GucSetting<i32> = GucSetting::<i32>::new(24 * 3600);
 static MAX_HELD_WAL: GucSetting<i32> = GucSetting::<i32>::new(4 * 1024);
@@ -31,6 +32,16 @@ pub fn define() {
         c"Time between automatic purges.",
         c"",
         &PURGE_INTERVAL,
+        1,
+        i32::MAX,
+        GucContext::Sighup,
+        GucFlags::UNIT_S,
+    );
+    GucRegistry::define_int_guc(
+        c"pg_cdc.heartbeat_interval",
+        c"Time after which sys.fn_cdc_get_max_lsn moves on although nothing was captured.",
+        c"",
+        &HEARTBEAT_INTERVAL,
         1,
         i32::MAX,
         GucContext::Sighup,
@@ -106,6 +117,10 @@ pub fn is_too_much_parked(bytes: u64) -> bool {
 
 pub fn purge_interval() -> Duration {
     Duration::from_secs(PURGE_INTERVAL.get() as u64)
+}
+
+pub fn heartbeat_interval() -> Duration {
+    Duration::from_secs(HEARTBEAT_INTERVAL.get() as u64)
 }
 
 pub fn reservation_timeout() -> Duration {

@@ -54,7 +54,10 @@ impl Arguments<'_> {
 
     /// A list of columns, each named once.
     pub fn column_list(self, parameter: &str) -> Result<Option<Vec<ListItem>>> {
-        let Some(given) = self.text(parameter)? else { return Ok(None) };
+        self.text(parameter)?.map(|given| self.parse_column_list(parameter, &given)).transpose()
+    }
+
+    pub fn parse_column_list(self, parameter: &str, given: &str) -> Result<Vec<ListItem>> {
         let malformed = |problem: &str| {
             Error::new(
                 SqlState::ERRCODE_SYNTAX_ERROR,
@@ -65,7 +68,7 @@ impl Arguments<'_> {
         };
         let mut items: Vec<ListItem> = Vec::new();
         for item in
-            split(&given, |c| c == ',').ok_or_else(|| malformed("an open quote or parenthesis"))?
+            split(given, |c| c == ',').ok_or_else(|| malformed("an open quote or parenthesis"))?
         {
             let name = words(item)
                 .and_then(|words| words.first().copied())
@@ -83,6 +86,6 @@ impl Arguments<'_> {
             }
             items.push(ListItem { name, rest });
         }
-        Ok(Some(items))
+        Ok(items)
     }
 }

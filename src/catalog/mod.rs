@@ -4,7 +4,9 @@
 //! `search_path`, and the callers check privileges. Unless a function says otherwise it sees the
 //! latest committed state at any isolation level, as the server does with its own catalog.
 
+pub mod commits;
 pub mod home;
+pub mod instances;
 pub mod limits;
 pub mod loads;
 pub mod merges;

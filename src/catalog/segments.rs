@@ -42,9 +42,9 @@ pub fn add(table: i32, segment: &Segment) -> Result<()> {
     )
 }
 
-/// Tells the planner what ANALYZE would in time: that a new segment's rows are in `cscn$` order.
+/// Tells the planner what ANALYZE would in time: that a new segment's rows are in order of `column`.
 /// Without that it expects nothing of a block-range index, and reads the segment for every window.
-pub fn declare_order(segment: Oid) -> Result<()> {
+pub fn declare_order(segment: Oid, column: &str) -> Result<()> {
     const STATISTIC_KIND_CORRELATION: i16 = 3;
     execute(
         "INSERT INTO pg_statistic
@@ -52,9 +52,9 @@ pub fn declare_order(segment: Oid) -> Result<()> {
               stakind1, stakind2, stakind3, stakind4, stakind5, staop1, staop2, staop3, staop4, staop5,
               stacoll1, stacoll2, stacoll3, stacoll4, stacoll5)
          SELECT attrelid, attnum, false, 0, attlen, 0, '{1}',
-                $2, 0, 0, 0, 0, '<(int8, int8)'::regoperator, 0, 0, 0, 0, 0, 0, 0, 0, 0
-         FROM pg_attribute WHERE attrelid = $1 AND attname = 'cscn$'",
-        &[&segment, &STATISTIC_KIND_CORRELATION],
+                $2, 0, 0, 0, 0, format('<(%1$s, %1$s)', atttypid::regtype)::regoperator, 0, 0, 0, 0, 0, 0, 0, 0, 0
+         FROM pg_attribute WHERE attrelid = $1 AND attname = $3",
+        &[&segment, &STATISTIC_KIND_CORRELATION, &column],
     )
 }
 

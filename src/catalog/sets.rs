@@ -33,6 +33,19 @@ impl Keyword for Interruption {
 
 stored_as_keyword!(Interruption);
 
+/// Whose layout a set's change tables have, and whose calls manage it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Vendor {
+    Oracle,
+    SqlServer,
+}
+
+impl Keyword for Vendor {
+    const ALL: &[(&str, Self)] = &[("oracle", Self::Oracle), ("sql_server", Self::SqlServer)];
+}
+
+stored_as_keyword!(Vendor);
+
 record! {
     #[derive(Clone)]
     pub struct ChangeSet {
@@ -41,6 +54,7 @@ record! {
         pub description: Option<String>,
         /// `None` for the predefined set.
         pub publisher: Option<Oid>,
+        pub vendor: Vendor,
         pub is_synchronous: bool,
         pub source_name: String,
         pub is_remote: bool,
@@ -108,6 +122,12 @@ pub fn find(name: &str) -> Result<Option<ChangeSet>> {
     query_optional("SELECT * FROM cdc_internal.change_set WHERE name = $1", &[&name])
 }
 
+/// The set of the capture instances, if the database is enabled for them.
+pub fn of_instances() -> Result<Option<ChangeSet>> {
+    let sql = "SELECT * FROM cdc_internal.change_set WHERE vendor = 'sql_server'";
+    Ok(query_seeing(Sees::LatestWithinStatement, sql, &[])?.pop())
+}
+
 pub fn find_by_id(id: i32) -> Result<Option<ChangeSet>> {
     query_optional("SELECT * FROM cdc_internal.change_set WHERE id = $1", &[&id])
 }
@@ -131,6 +151,7 @@ pub struct NewSet<'a> {
     pub name: &'a str,
     pub source: &'a str,
     pub publisher: Oid,
+    pub vendor: Vendor,
     pub is_synchronous: bool,
     pub begin_date: Option<Timestamp>,
     pub end_date: Option<Timestamp>,
@@ -143,13 +164,13 @@ pub fn insert(set: &NewSet) -> Result<Option<ChangeSet>> {
         "WITH added AS (
              INSERT INTO cdc_internal.change_set
                  (name, source_name, publisher, is_synchronous, is_enabled, begin_date, end_date, cscn_offset,
-                  is_remote, is_source_enabled)
-             SELECT $1, name, $3, $4, $4, $5, $6, $7, link IS NOT NULL, is_enabled
+                  is_remote, is_source_enabled, vendor)
+             SELECT $1, name, $3, $4, $4, $5, $6, $7, link IS NOT NULL, is_enabled, $8
              FROM cdc_internal.change_source WHERE name = $2
              ON CONFLICT (name) DO NOTHING RETURNING *
          ), progress AS (INSERT INTO cdc_internal.progress (set_id) SELECT id FROM added)
          SELECT * FROM added",
-        &[&set.name, &set.source, &set.publisher, &set.is_synchronous, &set.begin_date, &set.end_date, &set.cscn_offset],
+        &[&set.name, &set.source, &set.publisher, &set.is_synchronous, &set.begin_date, &set.end_date, &set.cscn_offset, &set.vendor],
     )
 }
 
@@ -165,6 +186,11 @@ pub fn update(set: &ChangeSet) -> Result<()> {
          WHERE id = $1",
         &[&set.id, &set.description, &set.is_enabled, &set.has_ended, &set.stop_on_ddl, &set.ddl_passed, &set.slot_id, &set.stop_position, &set.stop_time, &set.publication, &set.remote_slot, &set.first_scn, &set.interruption, &set.cscn_offset, &set.notifies],
     )
+}
+
+/// When the set was last enabled or disabled.
+pub fn status_changed(set: i32) -> Result<Timestamp> {
+    query_one("SELECT status_changed FROM cdc_internal.change_set WHERE id = $1", &[&set])
 }
 
 /// Has the set's slot removed, once the caller has stored the set and committed.

@@ -231,6 +231,7 @@ record! {
         pub needs_log: bool,
         pub needs_notes: bool,
         pub needs_triggers: bool,
+        pub refuses_truncation: bool,
         /// Whether a set that has no slot for now must not miss any change to it.
         pub is_suspended: bool,
         /// Whether it belongs to a partitioned table that another server captures.
@@ -257,14 +258,15 @@ pub fn footings(tables: &[Oid], note_columns: &[String]) -> Result<Vec<Footing>>
               LATERAL (
                   SELECT coalesce(bool_or(NOT is_synchronous), false) AS needs_log,
                          coalesce(bool_or(is_synchronous), false) AS needs_triggers,
+                         coalesce(bool_or(vendor = 'sql_server'), false) AS refuses_truncation,
                          coalesce(bool_or(interruption IN ('suspension', 'resumption')), false) AS is_suspended,
                          coalesce(bool_or(NOT is_synchronous AND has_notes), false) AS needs_notes
                   FROM cdc_internal.source_member m, LATERAL (
-                      SELECT s.is_synchronous, s.interruption, EXISTS (
+                      SELECT s.is_synchronous, s.interruption, s.vendor, EXISTS (
                           SELECT FROM cdc_internal.change_column WHERE table_id = t.id AND name = ANY ($2)) AS has_notes
                       FROM cdc_internal.change_table t JOIN cdc_internal.change_set s ON s.id = t.set_id
                       WHERE t.source = m.source
-                      UNION ALL SELECT false, NULL, needs_notes FROM cdc_internal.served_table WHERE source = m.source) readers
+                      UNION ALL SELECT false, NULL, NULL, needs_notes FROM cdc_internal.served_table WHERE source = m.source) readers
                   WHERE m.relation = c.oid) needs
          WHERE c.oid = ANY ($1) ORDER BY c.oid",
         &[&tables, &note_columns],

@@ -1,12 +1,13 @@
 //! Change tables, their columns, and the markers and DDL recorded for them.
 
+use super::sets::{ChangeSet, Vendor};
 use super::{execute, query, query_one, query_optional};
 use crate::change::Event;
 use crate::pg::datum::{Keyword, stored_as_keyword};
 use crate::pg::lock::Key;
 use crate::pg::spi::record;
 use crate::pg::text::QualifiedName;
-use crate::pg::{Lsn, Oid, Result, Timestamp};
+use crate::pg::{Lsn, Oid, Result, Timestamp, wal, xact};
 
 /// What a change table does when its source's contents change without change rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,6 +31,7 @@ record! {
         /// Oracle's publication id.
         pub id: i32,
         pub set_id: i32,
+        pub vendor: Vendor,
         pub is_synchronous: bool,
         pub cscn_offset: i64,
         /// Added to each `rsid$` of a synchronous set, which come from positions too.
@@ -52,7 +54,9 @@ record! {
         /// Why a synchronous table has yet to follow its source's columns.
         pub obstacle: Option<String>,
         pub on_content_change: OnContentChange,
-        /// The numbers of the source's columns that make `row_id$`.
+        /// Whether a capture instance lets partitions come and go with their rows.
+        pub allows_switch: bool,
+        /// The numbers of the source's columns that make `row_id$`, or a capture instance's key.
         pub key_columns: Vec<i16>,
         /// For its segments, each `name=value`.
         pub storage_parameters: Vec<String>,
@@ -69,6 +73,38 @@ record! {
 }
 
 impl ChangeTable {
+    /// One that is yet to be created and given a source, and that starts after this transaction.
+    pub fn new(set: &ChangeSet) -> Self {
+        Self {
+            id: 0,
+            set_id: set.id,
+            vendor: set.vendor,
+            is_synchronous: set.is_synchronous,
+            cscn_offset: set.cscn_offset,
+            rsid_offset: 0,
+            relation: Oid::INVALID,
+            source: None,
+            remote_source: None,
+            is_source_dropped: false,
+            keeps_old: true,
+            keeps_new: true,
+            skips_unchanged: false,
+            has_all_columns: false,
+            excluded_columns: Vec::new(),
+            stop_on_ddl: set.stop_on_ddl,
+            obstacle: None,
+            on_content_change: OnContentChange::Mark,
+            allows_switch: false,
+            key_columns: Vec::new(),
+            storage_parameters: Vec::new(),
+            start_position: if set.is_remote { super::remote::NOT_STARTED } else { wal::end() },
+            created_by: xact::top_id() as i64,
+            purged_through: 0,
+            max_size: None,
+            channel: None,
+        }
+    }
+
     /// Held exclusively to purge or redefine the table, and shared to start relying on its rows.
     pub fn key(&self) -> Key {
         Key { class: 2, id: self.id as u64 }
@@ -92,7 +128,7 @@ impl ChangeTable {
 macro_rules! tables_where {
     ($condition:literal) => {
         concat!(
-            "SELECT t.*, s.is_synchronous, s.cscn_offset, s.rsid_offset, s.stop_on_ddl, s.max_size,
+            "SELECT t.*, s.vendor, s.is_synchronous, s.cscn_offset, s.rsid_offset, s.stop_on_ddl, s.max_size,
                     coalesce(p.through, 0) AS purged_through, CASE WHEN s.notifies THEN s.channel END AS channel
              FROM cdc_internal.change_table t JOIN cdc_internal.change_set s ON s.id = t.set_id
              LEFT JOIN cdc_internal.purged p ON p.table_id = t.id
@@ -162,8 +198,8 @@ pub fn insert(table: &ChangeTable, source_name: &QualifiedName) -> Result<i32> {
         "INSERT INTO cdc_internal.change_table
              (set_id, relation, source, source_schema, source_name, keeps_old, keeps_new, has_all_columns,
               key_columns, storage_parameters, start_position, created_by, on_content_change, remote_source,
-              skips_unchanged)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) RETURNING id",
+              skips_unchanged, allows_switch)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16) RETURNING id",
         &[
             &table.set_id,
             &table.relation,
@@ -180,6 +216,7 @@ pub fn insert(table: &ChangeTable, source_name: &QualifiedName) -> Result<i32> {
             &table.on_content_change,
             &table.remote_source,
             &table.skips_unchanged,
+            &table.allows_switch,
         ],
     )
 }
@@ -214,6 +251,7 @@ pub fn delete(table: &ChangeTable) -> Result<()> {
               markers AS (DELETE FROM cdc_internal.marker WHERE table_id = $1),
               loads AS (DELETE FROM cdc_internal.load WHERE table_id = $1),
               history AS (DELETE FROM cdc_internal.ddl_history WHERE table_id = $1),
+              instance AS (DELETE FROM cdc_internal.capture_instance WHERE table_id = $1),
               merges AS (DELETE FROM cdc_internal.merge_target WHERE table_id = $1),
               purged AS (DELETE FROM cdc_internal.purged WHERE table_id = $1),
               views AS (UPDATE cdc_internal.subscribed_table SET table_id = NULL WHERE table_id = $1)
@@ -383,9 +421,10 @@ pub fn add_history(
     event: &Event,
 ) -> Result<()> {
     execute(
-        "INSERT INTO cdc_internal.ddl_history (table_id, cscn, rsid, commit_time, username, operation, statement)
-         VALUES ($1, $2, $3, $4, $5, $6, $7)",
-        &[&table, &cscn, &rsid, &time, &user, &(event.operation as i32), &event.statement],
+        "INSERT INTO cdc_internal.ddl_history (table_id, cscn, rsid, commit_time, username, operation, statement, retypes)
+         VALUES ($1, $2, $3, $4, $5, $6, $7,
+                 EXISTS (SELECT FROM cdc_internal.change_column WHERE table_id = $1 AND source_number = ANY ($8)))",
+        &[&table, &cscn, &rsid, &time, &user, &(event.operation as i32), &event.statement, &event.retyped],
     )
 }
 

@@ -21,6 +21,10 @@ pub struct Event {
     pub columns: Vec<(i16, String)>,
     /// The columns that it added, each with the value that older rows have there, as text.
     pub added: Vec<(i16, Option<String>)>,
+    /// The columns whose type it changed.
+    pub retyped: Vec<i16>,
+    /// Those of them that were strings, and have only been read as the new type.
+    pub reread: Vec<i16>,
     /// A remote source's layout after it, where the stream has shown a new one.
     pub layout: Option<Box<Layout>>,
     /// Whether it only brings the layout for DDL that another event has reported.
@@ -41,6 +45,8 @@ impl Event {
             only_table: None,
             columns: Vec::new(),
             added: Vec::new(),
+            retyped: Vec::new(),
+            reread: Vec::new(),
             layout: None,
             is_implied: false,
             is_for_staging: false,

@@ -2,9 +2,11 @@
 
 mod event;
 pub mod layout;
+mod masks;
 pub mod net;
 pub mod retyping;
 mod shape;
+mod wide_lsn;
 
 use std::rc::Rc;
 
@@ -15,6 +17,7 @@ use crate::pg::{Lsn, Timestamp};
 
 pub use event::{Contents, Event, Operation};
 pub use shape::{Shape, SourceColumns};
+pub use wide_lsn::WideLsn;
 
 #[derive(Clone, Copy)]
 pub struct Commit {

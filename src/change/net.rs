@@ -1,14 +1,16 @@
 //! What a run of changes to a table with a key comes to, for each key.
 //!
 //! An insert or an after image adds a row under its key, and a delete or a before image removes one.
-//! Only these facts are kept, in little enough room to sort quickly. Keys go by a fingerprint of 128
+//! Only these facts are kept, in little enough room to sort quickly. Keys go by a fingerprint of 96
 //! bits, made with a secret that users cannot aim at.
 
 use std::hash::{BuildHasher, Hasher, RandomState};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 use siphasher::sip128::{Hasher128, SipHasher13};
 
+use super::masks::Masks;
 use crate::pg::temp_file::{Lifetime, Place, TempFile};
 use crate::pg::{Error, Result, SqlState};
 
@@ -16,7 +18,7 @@ use crate::pg::{Error, Result, SqlState};
 const STEPS_IN_MEMORY: usize = 64 * 1024 * 1024 / size_of::<Step>();
 const BUCKETS: usize = 256;
 /// A plan has to fit in a value.
-const MOST_KEYS: usize = 130_000_000;
+const LARGEST_PLAN: usize = 1_040_000_100;
 
 /// What a change row is to the net changes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +52,9 @@ impl Ordinal {
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 struct Step {
-    key: [u64; 2],
+    key: u64,
+    rest_of_key: u32,
+    mask: u32,
     ordinal: Ordinal,
     transaction: i64,
     image: u64,
@@ -63,23 +67,44 @@ pub struct Netting {
     spilled: Option<(TempFile, Vec<Vec<Place>>)>,
     truncation: Option<Ordinal>,
     loss: Option<Ordinal>,
+    masks: Masks,
+    /// For each net update, the union of its key's masks.
+    net_masks: Vec<(Ordinal, u32)>,
+}
+
+/// What tells a change row from others, apart from its key.
+pub struct Facts<'a> {
+    pub ordinal: Ordinal,
+    pub transaction: i64,
+    /// Under a deferrable constraint, a transaction can have two rows with one key. Only their
+    /// images tell which of them it removes.
+    pub image: Option<&'a [u8]>,
+    pub mask: Option<&'a [u8]>,
 }
 
 impl Default for Netting {
     fn default() -> Self {
         let secret = RandomState::new();
         let hasher = SipHasher13::new_with_keys(secret.hash_one(0), secret.hash_one(1));
-        Self { hasher, steps: Vec::new(), spilled: None, truncation: None, loss: None }
+        Self {
+            hasher,
+            steps: Vec::new(),
+            spilled: None,
+            truncation: None,
+            loss: None,
+            masks: Masks::default(),
+            net_masks: Vec::new(),
+        }
     }
 }
 
 fn bucket_of(step: &Step) -> usize {
-    (step.key[0] >> (u64::BITS - BUCKETS.ilog2())) as usize
+    (step.key >> (u64::BITS - BUCKETS.ilog2())) as usize
 }
 
 fn sort(steps: &mut [Step]) {
     steps.sort_unstable_by(|a, b| {
-        a.key[0].cmp(&b.key[0]).then_with(|| (a.key[1], a.ordinal).cmp(&(b.key[1], b.ordinal)))
+        a.key.cmp(&b.key).then_with(|| (a.rest_of_key, a.ordinal).cmp(&(b.rest_of_key, b.ordinal)))
     });
 }
 
@@ -92,15 +117,11 @@ impl Netting {
         self.loss = self.loss.max(Some(at));
     }
 
-    /// Under a deferrable constraint, a transaction can have two rows with one key. Only their
-    /// `image`s tell which of them it removes.
     #[inline]
     pub fn add_row<'a>(
         &mut self,
-        ordinal: Ordinal,
-        transaction: i64,
+        Facts { ordinal, transaction, image, mask }: Facts,
         key: impl Iterator<Item = Option<&'a [u8]>>,
-        image: Option<&[u8]>,
     ) -> Result<()> {
         let mut hasher = self.hasher;
         for value in key {
@@ -110,7 +131,15 @@ impl Netting {
         let (key, image) =
             (hasher.finish128(), image.map_or(0, |image| self.hasher.hash(image).h1));
         self.steps.try_reserve(1).map_err(|_| Error::out_of_memory())?;
-        self.steps.push(Step { key: [key.h1, key.h2], ordinal, transaction, image });
+        let mask = mask.map_or(Ok(Masks::NONE), |mask| self.masks.number(mask))?;
+        self.steps.push(Step {
+            key: key.h1,
+            rest_of_key: key.h2 as u32,
+            mask,
+            ordinal,
+            transaction,
+            image,
+        });
         if self.steps.len() == STEPS_IN_MEMORY { self.spill() } else { Ok(()) }
     }
 
@@ -126,7 +155,7 @@ impl Netting {
         Ok(())
     }
 
-    /// The plan: which rows stand for their keys, for [`look_up`].
+    /// Which rows stand for their keys, as a [`Plan`] reads it.
     pub fn finish(mut self) -> Result<Vec<u8>> {
         self.loss = self.loss.filter(|loss| Some(*loss) > self.truncation);
         let mut plan: Vec<_> =
@@ -147,9 +176,23 @@ impl Netting {
             }
         }
         plan.sort_unstable();
+        self.net_masks.sort_unstable();
+        let (width, count) = (self.masks.width(), self.net_masks.len());
         let mut bytes = Vec::new();
-        bytes.try_reserve_exact(size_of_val(&plan[..])).map_err(|_| Error::out_of_memory())?;
+        let size =
+            size_of::<Header>() + size_of_val(&plan[..]) + count * (size_of::<Ordinal>() + width);
+        if size > LARGEST_PLAN {
+            return Err(too_many_keys());
+        }
+        bytes.try_reserve_exact(size).map_err(|_| Error::out_of_memory())?;
+        bytes.extend_from_slice(bytemuck::bytes_of(&Header {
+            entries: plan.len(),
+            masks: count,
+            width,
+        }));
         bytes.extend_from_slice(bytemuck::cast_slice(&plan));
+        bytes.extend(self.net_masks.iter().flat_map(|(ordinal, _)| ordinal.0.to_ne_bytes()));
+        self.net_masks.iter().for_each(|(_, mask)| self.masks.write(*mask, &mut bytes));
         Ok(bytes)
     }
 
@@ -159,7 +202,7 @@ impl Netting {
         self.steps.retain(|step| Some(step.ordinal) > self.truncation);
         sort(&mut self.steps);
         let mut live = Vec::new();
-        for steps in self.steps.chunk_by(|a, b| a.key == b.key) {
+        for steps in self.steps.chunk_by(|a, b| (a.key, a.rest_of_key) == (b.key, b.rest_of_key)) {
             let (entry, is_consistent) = replay(steps, &mut live);
             // Where rows are missing, the rest need not add up.
             if !is_consistent && self.loss.is_none() {
@@ -170,22 +213,28 @@ impl Netting {
                 .hint("If the source's key has changed, read this window from the plain view."));
             }
             plan.try_reserve(1).map_err(|_| Error::out_of_memory())?;
-            plan.extend(entry);
+            plan.extend(entry.map(|(ordinal, net)| ordinal.entry(net)));
+            if let Some((ordinal, Net::Update)) = entry.filter(|_| steps[0].mask != Masks::NONE) {
+                self.net_masks.try_reserve(1).map_err(|_| Error::out_of_memory())?;
+                self.net_masks
+                    .push((ordinal, self.masks.union(steps.iter().map(|step| step.mask))?));
+            }
         }
         self.steps.clear();
-        match plan.len() <= MOST_KEYS {
-            true => Ok(()),
-            false => Err(Error::new(
-                SqlState::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-                format!("more than {MOST_KEYS} keys have changed in the window"),
-            )
-            .hint("Give extend_window a max_rows.")),
-        }
+        if size_of_val(&plan[..]) <= LARGEST_PLAN { Ok(()) } else { Err(too_many_keys()) }
     }
 }
 
+fn too_many_keys() -> Error {
+    Error::new(
+        SqlState::ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+        "too many keys have changed for their net changes",
+    )
+    .hint("Read a shorter range, or give extend_window a max_rows.")
+}
+
 /// What the steps of one key come to, and whether they are possible. `live` is working memory.
-fn replay(steps: &[Step], live: &mut Vec<Step>) -> (Option<u64>, bool) {
+fn replay(steps: &[Step], live: &mut Vec<Step>) -> (Option<(Ordinal, Net)>, bool) {
     live.clear();
     let (mut had_row, mut may_have_row, mut is_consistent, mut last_removal) =
         (false, true, true, None);
@@ -204,19 +253,70 @@ fn replay(steps: &[Step], live: &mut Vec<Step>) -> (Option<u64>, bool) {
         }
     }
     let entry = match live.last() {
-        Some(added) => Some(added.ordinal.entry(if had_row { Net::Update } else { Net::Insert })),
-        None => last_removal.filter(|_| had_row).map(|removal| removal.entry(Net::Delete)),
+        Some(added) => Some((added.ordinal, if had_row { Net::Update } else { Net::Insert })),
+        None => last_removal.filter(|_| had_row).map(|removal| (removal, Net::Delete)),
     };
     (entry, is_consistent && live.len() <= 1)
 }
 
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Header {
+    entries: usize,
+    masks: usize,
+    width: usize,
+}
+
+type Word = [u8; 8];
+
+/// After its header come the entries, the ordinals of the rows that have masks, and those masks.
+pub struct Plan<'a> {
+    entries: &'a [Word],
+    masked: &'a [Word],
+    masks: &'a [u8],
+    width: usize,
+}
+
+impl<'a> Plan<'a> {
+    #[inline]
+    pub fn read(bytes: &'a [u8]) -> Option<Self> {
+        let (header, rest) = bytes.split_at_checked(size_of::<Header>())?;
+        let Header { entries, masks: count, width } = bytemuck::pod_read_unaligned(header);
+        let (entries, rest) = rest.split_at_checked(entries.checked_mul(size_of::<Word>())?)?;
+        let (masked, masks) = rest.split_at_checked(count.checked_mul(size_of::<Word>())?)?;
+        Some(Self { entries: entries.as_chunks().0, masked: masked.as_chunks().0, masks, width })
+    }
+
+    #[inline]
+    pub fn net(&self, row: Ordinal) -> Option<Net> {
+        static HINT: AtomicUsize = AtomicUsize::new(0);
+        let entry = self.entries[search(self.entries, &HINT, row.0, |entry| entry >> 2)?];
+        Some(
+            [Net::Insert, Net::Update, Net::Delete, Net::Marker]
+                [(u64::from_ne_bytes(entry) & 3) as usize],
+        )
+    }
+
+    #[inline]
+    pub fn mask(&self, row: Ordinal) -> Option<&'a [u8]> {
+        static HINT: AtomicUsize = AtomicUsize::new(0);
+        let index = search(self.masked, &HINT, row.0, |ordinal| ordinal)?;
+        self.masks.get(index.checked_mul(self.width)?..)?.get(..self.width)
+    }
+}
+
+/// Rows are looked up in nearly their order, so it first tries where the last search ended.
 #[inline]
-pub fn look_up(plan: &[u8], row: Ordinal) -> Option<Net> {
-    let entries = plan.as_chunks().0;
-    let index =
-        entries.binary_search_by_key(&row.0, |entry| u64::from_ne_bytes(*entry) >> 2).ok()?;
-    Some(
-        [Net::Insert, Net::Update, Net::Delete, Net::Marker]
-            [(u64::from_ne_bytes(entries[index]) & 3) as usize],
-    )
+fn search(sorted: &[Word], hint: &AtomicUsize, wanted: u64, key: fn(u64) -> u64) -> Option<usize> {
+    let key_at = |index: usize| sorted.get(index).map(|word| key(u64::from_ne_bytes(*word)));
+    let is_place = |index: &usize| {
+        index.checked_sub(1).is_none_or(|before| key_at(before).is_some_and(|other| other < wanted))
+            && key_at(*index).is_none_or(|other| other >= wanted)
+    };
+    let last = hint.load(Relaxed);
+    let place = [last, last + 1].into_iter().find(is_place);
+    let place = place
+        .unwrap_or_else(|| sorted.partition_point(|word| key(u64::from_ne_bytes(*word)) < wanted));
+    hint.store(place, Relaxed);
+    (key_at(place) == Some(wanted)).then_some(place)
 }

@@ -98,6 +98,17 @@ pub fn keeps_values(from: Type, to: Type) -> bool {
     }
 }
 
+/// Whether a string keeps its meaning or else fails to convert. It may lose blanks or leading zeros.
+pub fn only_rereads(from: Type, to: Type, is_cast: bool) -> bool {
+    let rounds = [types::FLOAT4OID, types::FLOAT8OID, types::DATEOID].contains(&to.oid);
+    from.category() == STRING
+        && match to.category() {
+            // A cast cuts a long value, where the assignment refuses it.
+            STRING => !is_cast && (is_string(to) || to.oid == types::BPCHAROID),
+            _ => to.modifier < 0 && !rounds,
+        }
+}
+
 /// Whether converting between the two depends on the time zone.
 pub fn needs_time_zone(from: Type, to: Type) -> bool {
     let is_zoned = |one: Type| [types::TIMESTAMPTZOID, types::TIMETZOID].contains(&one.oid);

@@ -44,7 +44,7 @@ impl Operands<'_> {
         self.values.len()
     }
 
-    /// A `bigint`.
+    /// An `integer` or a `bigint`.
     #[inline]
     pub fn integer(&self, index: usize) -> Option<i64> {
         self.values.get(index).filter(|value| !value.isnull).map(|value| value.value.value() as i64)
@@ -84,18 +84,24 @@ impl Operands<'_> {
     }
 }
 
-/// Adapts a function whose results are constants.
+/// A result for [`per_row`].
+pub fn bytea(content: &[u8]) -> Value<'static> {
+    // SAFETY: the server frees the copy only when it is done with the call's result.
+    unsafe { Value::new(content.datum(), pg_sys::BYTEAOID) }
+}
+
+/// Adapts a function whose results are constants, or are made in the current memory context.
 ///
 /// # Safety
 /// `info` is the server's, and the caller owns nothing.
 pub unsafe fn per_row(
     info: pg_sys::FunctionCallInfo,
-    function: fn(&Operands) -> Value<'static>,
+    function: fn(&Operands) -> Result<Value<'static>>,
 ) -> Datum {
     // SAFETY: as the caller promises.
     unsafe {
         boundary(|| {
-            let result = function(&Operands::of(info, 0));
+            let result = function(&Operands::of(info, 0))?;
             (*info).isnull = result.is_null();
             Ok(result.datum)
         })

@@ -58,12 +58,15 @@ pub unsafe fn invoke<T: ToSql>(
 }
 
 /// Exports `function` to SQL as `symbol`, through the adapter for its kind of function. With
-/// `after`, another function runs first.
+/// `after`, another function runs first; with `through`, another is given the call and the function.
 macro_rules! export {
     (after $first:path; $($symbol:ident = $function:path),* $(,)?) => {
         $($crate::pg::call::export!(
             @via $crate::pg::call::invoke, $symbol, |call| $first().and_then(|()| $function(call))
         );)*
+    };
+    (through $wrapper:path; $($symbol:ident = $function:path),* $(,)?) => {
+        $($crate::pg::call::export!(@via $crate::pg::call::invoke, $symbol, |call| $wrapper(call, $function));)*
     };
     ($($symbol:ident = $function:path),* $(,)?) => {
         $($crate::pg::call::export!(@via $crate::pg::call::invoke, $symbol, $function);)*

@@ -171,6 +171,14 @@ impl SqlType for [u8] {
     }
 }
 
+impl SqlType for Vec<u8> {
+    const OID: Oid = pg_sys::BYTEAOID;
+
+    fn datum(&self) -> Datum {
+        self.as_slice().datum()
+    }
+}
+
 impl FromSql for Vec<u8> {
     unsafe fn from_sql(datum: Option<Datum>, type_oid: Oid) -> Result<Self> {
         let datum = expect(datum, type_oid, &[pg_sys::BYTEAOID])?;

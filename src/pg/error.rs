@@ -94,10 +94,28 @@ impl Error {
     }
 
     /// Puts Oracle's number for this error at the start of the detail.
-    pub fn oracle(mut self, number: u32) -> Self {
+    pub fn oracle(self, number: u32) -> Self {
+        self.numbered(format!("ORA-{number}"))
+    }
+
+    /// Takes Oracle's number out of the detail.
+    pub fn without_oracle(mut self) -> Self {
+        self.0.detail = self.0.detail.take().and_then(|detail| match detail.starts_with("ORA-") {
+            true => detail.split_once(": ").map(|(_, rest)| rest.to_owned()),
+            false => Some(detail),
+        });
+        self
+    }
+
+    /// Puts SQL Server's number there instead.
+    pub fn sql_server(self, number: u32) -> Self {
+        self.without_oracle().numbered(format!("Msg {number}"))
+    }
+
+    fn numbered(mut self, number: String) -> Self {
         self.0.detail = Some(match self.0.detail.take() {
-            Some(detail) => format!("ORA-{number}: {detail}"),
-            None => format!("ORA-{number}"),
+            Some(detail) => format!("{number}: {detail}"),
+            None => number,
         });
         self
     }

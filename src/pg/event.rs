@@ -47,6 +47,28 @@ impl Command {
         !self.alterations(AlterTableType::AT_AlterColumnType).is_empty()
     }
 
+    pub fn has_using_clause(&self) -> bool {
+        // SAFETY: this kind of subcommand has a column definition.
+        self.alterations(AlterTableType::AT_AlterColumnType).into_iter().any(|command| unsafe {
+            !(*command.def.cast::<pg_sys::ColumnDef>()).raw_default.is_null()
+        })
+    }
+
+    /// The indexes that a `DROP INDEX` names.
+    pub fn dropped_indexes(&self) -> Vec<Oid> {
+        // SAFETY: a statement with this tag has a list of qualified names.
+        unsafe {
+            if self.tag != "DROP INDEX" || !pgrx::is_a(self.tree, NodeTag::T_DropStmt) {
+                return Vec::new();
+            }
+            let names = pointers::<pg_sys::List>((*self.tree.cast::<pg_sys::DropStmt>()).objects);
+            names
+                .into_iter()
+                .filter_map(|name| find(pg_sys::makeRangeVarFromNameList(name)))
+                .collect()
+        }
+    }
+
     /// The columns whose values `ALTER COLUMN ... TYPE ... USING` computes anew. A plain cast to the
     /// new type, as migration tools write it, does not count.
     pub fn recomputed_columns(&self) -> Vec<String> {
@@ -121,17 +143,6 @@ impl Command {
         let command = *self.alterations(AlterTableType::AT_DetachPartition).first()?;
         // SAFETY: this kind of statement names a table, and this kind of subcommand a partition.
         unsafe {
-            let find = |name| {
-                let flags = pg_sys::RVROption::RVR_MISSING_OK;
-                let oid = pg_sys::RangeVarGetRelidExtended(
-                    name,
-                    pg_sys::NoLock as i32,
-                    flags,
-                    None,
-                    std::ptr::null_mut(),
-                );
-                (oid != Oid::INVALID).then_some(oid)
-            };
             let detach = &*command.def.cast::<pg_sys::PartitionCmd>();
             let parent = find((*self.tree.cast::<pg_sys::AlterTableStmt>()).relation);
             let is_allowed =
@@ -139,6 +150,16 @@ impl Command {
             find(detach.name).filter(|_| detach.concurrent && is_allowed)
         }
     }
+}
+
+/// # Safety
+/// `name` is part of a statement.
+unsafe fn find(name: *mut pg_sys::RangeVar) -> Option<Oid> {
+    let (lock, flags) = (pg_sys::NoLock as i32, pg_sys::RVROption::RVR_MISSING_OK);
+    // SAFETY: a catalog look-up.
+    let oid =
+        unsafe { pg_sys::RangeVarGetRelidExtended(name, lock, flags, None, std::ptr::null_mut()) };
+    (oid != Oid::INVALID).then_some(oid)
 }
 
 /// Adapts an event trigger function.

@@ -1,6 +1,5 @@
 //! The constraints and indexes of a table that rows are appended to.
 
-use std::ffi::CStr;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Oid, TupleTableSlot};
@@ -10,7 +9,8 @@ use super::lock::{self, Mode};
 use super::relation::{self, Relation};
 use super::{memory, role, row};
 
-const INTEGER_MINMAX_FAMILY: Oid = Oid::from_u32(4054);
+/// `integer_minmax_ops` and `bytea_minmax_ops`.
+const MINMAX_FAMILIES: [Oid; 2] = [Oid::from_u32(4054), Oid::from_u32(4064)];
 
 /// What hangs on a table.
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ fn indexes_of(table: &Relation) -> Vec<Oid> {
 }
 
 impl Plan {
-    pub fn of(table: &Relation, rising: &CStr) -> Self {
+    pub fn of(table: &Relation, rising: &str) -> Self {
         let [oid] = indexes_of(table)[..] else { return Self::General };
         let Ok(index) = open_index(oid) else { return Self::General };
         // SAFETY: both relations are open.
@@ -47,7 +47,7 @@ impl Plan {
             let is_simple = (*columns).constr.is_null()
                 && definition.indisready
                 && definition.indnatts == 1
-                && *index.rd_opfamily == INTEGER_MINMAX_FAMILY
+                && MINMAX_FAMILIES.contains(&*index.rd_opfamily)
                 && pg_sys::heap_attisnull(
                     index.rd_indextuple,
                     pg_sys::Anum_pg_index_indpred as i32,

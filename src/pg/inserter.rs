@@ -1,6 +1,5 @@
 //! Appending rows to a table in batches, as COPY does.
 
-use std::ffi::CStr;
 use std::ops::Range;
 
 use pgrx::pg_sys::{self, Oid};
@@ -44,8 +43,8 @@ struct Run {
 }
 
 impl Inserter {
-    /// Rows are to be added in the order of the `bigint` column `rising`.
-    pub fn new(table: &Relation, rising: &CStr) -> Result<Self> {
+    /// Rows are to be added in the order of the column `rising`.
+    pub fn new(table: &Relation, rising: &str) -> Result<Self> {
         if !table.is_plain_table() {
             return Err(Error::internal("rows can be appended only to a plain table"));
         }

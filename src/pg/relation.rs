@@ -5,7 +5,8 @@ use pgrx::pg_sys::{self, Oid};
 use super::error::{self, Result};
 use super::lock::Mode;
 use super::text::{self, QualifiedName};
-use super::{ffi, oids};
+use super::value::Value;
+use super::{datum, ffi, oids};
 
 /// An open relation. Opening takes no lock: the caller holds one, or is decoding.
 pub struct Relation {
@@ -144,6 +145,17 @@ pub fn display(relation: Oid) -> String {
     name_of(relation).map_or_else(|| relation.to_u32().to_string(), |name| name.to_string())
 }
 
+/// The name of a relation's first column.
+pub fn first_column(relation: Oid) -> Option<String> {
+    // SAFETY: a catalog look-up, which returns a new string or null.
+    unsafe { text::from_c(pg_sys::get_attname(relation, 1, true)) }
+}
+
+pub fn has_tablespace(name: &str) -> bool {
+    // SAFETY: a catalog look-up.
+    valid(unsafe { pg_sys::get_tablespace_oid(text::c_string(name).as_ptr(), true) }).is_some()
+}
+
 pub fn owner_of(relation: Oid) -> Option<Oid> {
     // SAFETY: the row is read before it is released.
     unsafe {
@@ -181,11 +193,12 @@ pub fn has_extension(name: &std::ffi::CStr) -> bool {
     valid(unsafe { pg_sys::get_extension_oid(name.as_ptr(), true) }).is_some()
 }
 
-/// Lowers the upper bound of a range partition on one `bigint` to `bound`.
+/// Lowers the upper bound of a range partition on one column to `bound`, of that column's type.
 ///
 /// DETACH and ATTACH would do the same, but scan the partition while they hold their locks. The
 /// caller has both tables locked exclusively, and knows that no row reaches `bound`.
-pub fn lower_upper_bound(parent: Oid, partition: Oid, bound: i64) {
+pub fn lower_upper_bound(parent: Oid, partition: Oid, bound: Value) {
+    let (length, by_value, _) = datum::storage_of(bound.type_oid);
     const CACHE: i32 = pg_sys::SysCacheIdentifier::RELOID as i32;
     let mut column = pg_sys::Anum_pg_class_relpartbound as i32;
     // SAFETY: rewrites one field of the partition's `pg_class` row, as `StorePartitionBound` does.
@@ -201,13 +214,13 @@ pub fn lower_upper_bound(parent: Oid, partition: Oid, bound: i64) {
             for upper in super::pointers::<pg_sys::PartitionRangeDatum>((*bounds).upperdatums) {
                 (*upper).kind = pg_sys::PartitionRangeDatumKind::PARTITION_RANGE_DATUM_VALUE;
                 (*upper).value = pg_sys::makeConst(
-                    pg_sys::INT8OID,
+                    bound.type_oid,
                     -1,
                     Oid::INVALID,
-                    8,
-                    bound.into(),
+                    length,
+                    bound.datum,
                     false,
-                    true,
+                    by_value,
                 )
                 .cast();
             }

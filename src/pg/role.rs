@@ -8,6 +8,16 @@ use super::{setting, text};
 /// The role that `initdb` made, which is always a superuser.
 pub const BOOTSTRAP_SUPERUSER: Oid = Oid::from_u32(10);
 
+/// The role that the database's owner is a member of.
+pub const DATABASE_OWNER: Oid = Oid::from_u32(6171);
+pub const MONITOR: Oid = Oid::from_u32(3373);
+
+pub fn find(name: &str) -> Option<Oid> {
+    // SAFETY: a catalog look-up.
+    Some(unsafe { pg_sys::get_role_oid(text::c_string(name).as_ptr(), true) })
+        .filter(|oid| *oid != Oid::INVALID)
+}
+
 pub fn current() -> Oid {
     // SAFETY: reads a variable of the process.
     unsafe { pg_sys::GetUserId() }

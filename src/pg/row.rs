@@ -1,7 +1,6 @@
 //! Rows of a table, and the description that is needed to read them.
 
 use std::cell::OnceCell;
-use std::ffi::CStr;
 use std::marker::PhantomData;
 
 use pgrx::pg_sys::{self, Datum, Oid};
@@ -309,7 +308,6 @@ impl<'a> Row<'a> {
 }
 
 /// Whether the attribute is called `name`.
-pub(super) fn is_named(attribute: &pg_sys::FormData_pg_attribute, name: &CStr) -> bool {
-    // SAFETY: a name ends with a NUL.
-    unsafe { CStr::from_ptr(attribute.attname.data.as_ptr()) == name }
+pub(super) fn is_named(attribute: &pg_sys::FormData_pg_attribute, name: &str) -> bool {
+    text::from_name(&attribute.attname) == name
 }

@@ -119,3 +119,27 @@ impl Bytes {
         unsafe { Value::new(self.words.as_ptr().into(), self.type_oid) }
     }
 }
+
+/// A `bytea` of a few bytes, on the stack.
+#[repr(C)]
+pub struct ShortBytea<const N: usize> {
+    header: u8,
+    content: [u8; N],
+}
+
+impl<const N: usize> ShortBytea<N> {
+    #[inline]
+    pub fn new(content: [u8; N]) -> Self {
+        const { assert!(N < 127) };
+        let mut header = 0;
+        // SAFETY: a short header is one byte.
+        unsafe { pgrx::set_varsize_short((&raw mut header).cast(), N as i32 + 1) };
+        Self { header, content }
+    }
+
+    #[inline]
+    pub fn value(&self) -> Value<'_> {
+        // SAFETY: the struct is laid out as such a value, and the result borrows it.
+        unsafe { Value::new(std::ptr::from_ref(self).into(), pg_sys::BYTEAOID) }
+    }
+}

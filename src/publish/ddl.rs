@@ -1,6 +1,7 @@
 //! The event triggers: they report DDL on sources, and refuse DDL that would blind capture or break
 //! a change table.
 
+use super::instances;
 use super::sources::{self, Hints};
 use crate::catalog::sources::{self as known, Dropped};
 use crate::catalog::tables::{self, ChangeTable};
@@ -9,7 +10,7 @@ use crate::change::{Contents, Event, Operation};
 use crate::pg::call::Call;
 use crate::pg::event::Command;
 use crate::pg::{Error, Local, Oid, Result, SqlState, relation, role};
-use crate::store::{self, definition, follow, footing};
+use crate::store::{self, definition, follow, footing, functions};
 use crate::worker::adoption;
 use crate::worker::waiting::RESUME_HINT;
 
@@ -123,6 +124,18 @@ fn on_start(command: &Command) -> Result<()> {
             refuse_if_remote_slots()?;
         }
     }
+    if command.drops("pg_cdc_mssql") && !command.drops("pg_cdc") && sets::of_instances()?.is_some()
+    {
+        return Err(Error::new(
+            SqlState::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+            "the database is enabled for change data capture",
+        )
+        .hint("Call sys.sp_cdc_disable_db first."));
+    }
+    let indexes = command.dropped_indexes();
+    for table in catalog::instances::indexed_tables(&indexes)? {
+        instances::defend_keys(table, &indexes)?;
+    }
     follow::let_go_of(&command.dropped_types())?;
     // The partition is out as soon as the statement's first transaction commits, and the statement
     // may never get to its end.
@@ -173,6 +186,7 @@ fn on_end(command: &Command) -> Result<()> {
             } else {
                 Vec::new()
             },
+            has_using_clause: command.has_using_clause(),
             fills_new_columns: was_rewritten(REWRITES_FOR_DEFAULT),
             has_reported_detach: command.concurrently_detached().is_some(),
         };
@@ -214,7 +228,9 @@ fn on_drop(command: &Command) -> Result<()> {
     for source in known::containing(&all)? {
         if gone.contains(&source) {
             sources::report(source, Operation::Drop, Contents::Unknown)?;
+            let orphans = instances::of_source(source)?;
             known::remove(source)?;
+            orphans.iter().try_for_each(instances::remove_with_source)?;
         } else if command.tag != "ALTER TABLE" {
             sources::review(source, &Hints::default())?;
         }
@@ -241,6 +257,9 @@ fn on_change_table_drop(command: &Command, table: &ChangeTable, dropped: &[Dropp
         own()
             .filter_map(|object| object.column.as_deref())
             .try_for_each(|column| tables::remove_column(table.id, column))?;
+        if own().any(|object| object.column.is_some()) {
+            functions::rebuild_around(table, true, || Ok(()))?;
+        }
     }
     if let Some(source) = table
         .live_source()

@@ -3,7 +3,7 @@
 use super::remote_tables;
 use crate::arguments::{Arguments, Family};
 use crate::catalog::parked;
-use crate::catalog::sets::{self, ChangeSet, Interruption};
+use crate::catalog::sets::{self, ChangeSet, Interruption, Vendor};
 use crate::pg::call::Call;
 use crate::pg::{Error, Result, xact};
 use crate::subscribe::lookup;
@@ -15,8 +15,12 @@ pub fn recover(call: &Call) -> Result<()> {
     let name = arguments.name("change_set_name")?;
     let methods = [("refresh", Interruption::Refresh), ("marker", Interruption::Marker)];
     let method = arguments.keyword("method", &methods, 31409)?.unwrap_or(Interruption::Refresh);
-    let mut set = super::sets::lock_own(&lookup::set(&name, 31410)?)?;
+    let mut set = super::sets::lock_own(&lookup::any_set(&name, 31410)?)?;
     super::sets::refuse_if_synchronous(&name, set.is_synchronous, "recover_gap")?;
+    if set.vendor == Vendor::SqlServer && method == Interruption::Refresh {
+        return Err(Error::unsupported("capture instances cannot be refreshed")
+            .hint("Pass method => 'marker', which moves their low ends past the gap."));
+    }
     let is_unguarded = set.interruption.is_none() || set.is_closing_gap();
     let has_failed = sets::problem(set.id)?.is_some_and(|problem| problem.ddl_position.is_none());
     if set.interruption != Some(Interruption::Gap)

@@ -3,16 +3,17 @@
 mod change_sources;
 mod columns;
 mod ddl;
-mod gaps;
+pub mod gaps;
+pub mod instances;
 mod limits;
 mod purges;
 mod refresh;
 mod remote_tables;
 mod serving;
-mod sets;
-mod sources;
+pub mod sets;
+pub mod sources;
 mod suspension;
-mod tables;
+pub mod tables;
 mod tracking;
 mod triggers;
 

@@ -1,6 +1,7 @@
 //! The publisher's purges. Each acts on the change tables that the caller owns.
 
 use crate::arguments::{Arguments, Family};
+use crate::catalog::sets::Vendor;
 use crate::catalog::tables::{self, ChangeTable};
 use crate::pg::call::Call;
 use crate::pg::{Result, relation, role};
@@ -8,7 +9,10 @@ use crate::store::purge;
 use crate::subscribe::lookup;
 
 fn own(mut tables: Vec<ChangeTable>) -> Vec<ChangeTable> {
-    tables.retain(|table| relation::owner_of(table.relation).is_some_and(role::acts_for));
+    tables.retain(|table| {
+        table.vendor == Vendor::Oracle
+            && relation::owner_of(table.relation).is_some_and(role::acts_for)
+    });
     tables
 }
 

@@ -2,7 +2,7 @@
 
 use crate::arguments::{Arguments, Family};
 use crate::catalog::remote::{self, Kind};
-use crate::catalog::sets::{self, ChangeSet, NewSet};
+use crate::catalog::sets::{self, ChangeSet, NewSet, Vendor};
 use crate::catalog::{subscriptions, tables};
 use crate::pg::call::Call;
 use crate::pg::lock::Mode;
@@ -53,6 +53,7 @@ pub fn create(call: &Call) -> Result<()> {
         name: &name,
         source: &source,
         publisher,
+        vendor: Vendor::Oracle,
         is_synchronous,
         begin_date,
         end_date,
@@ -210,7 +211,7 @@ pub fn schedule_stop(call: &Call) -> Result<()> {
 }
 
 /// Clears what has stopped the set, or fails if the caller has not asked for that.
-fn resolve_stop(set: &mut ChangeSet, recover: bool, remove_ddl: bool) -> Result<()> {
+pub fn resolve_stop(set: &mut ChangeSet, recover: bool, remove_ddl: bool) -> Result<()> {
     let Some(problem) = sets::problem(set.id)?.filter(|problem| problem.has_stopped) else {
         return Ok(());
     };

@@ -83,6 +83,7 @@ pub fn describe(source: Oid, operation: Operation, contents: Contents) -> Event 
 pub fn send(event: Event) -> Result<()> {
     let tables = tables::of_source(event.source)?;
     super::suspension::check_not_suspended(event.source, &tables)?;
+    super::instances::refuse_unseen_changes(&event)?;
     if tables.iter().any(|table| !table.is_synchronous) || serving::is_served(event.source)? {
         notes::log_event(event.clone())?;
     }
@@ -100,6 +101,7 @@ pub struct Hints {
     pub is_renamed: bool,
     /// The columns in an `ALTER COLUMN ... USING`.
     pub recomputed: Vec<String>,
+    pub has_using_clause: bool,
     /// Whether it wrote a value of its own into each row of a new column.
     pub fills_new_columns: bool,
     /// Whether a partition that has left was reported when the statement began.
@@ -108,6 +110,7 @@ pub struct Hints {
 
 /// Compares a source with what was last seen of it, keeps it ready, and reports the difference.
 pub fn review(source: Oid, hints: &Hints) -> Result<()> {
+    super::instances::defend_keys(source, &[])?;
     let (added, removed) = sources::update_members(source)?;
     let (detached, dropped): (Vec<_>, Vec<_>) =
         removed.iter().partition(|table| relation::name_of(**table).is_some());
@@ -143,9 +146,27 @@ pub fn review(source: Oid, hints: &Hints) -> Result<()> {
     let added = new
         .map(|new| Ok((new.number, sources::missing_value(source, new.number)?)))
         .collect::<Result<_>>()?;
+    let (mut retyped, mut reread) = (Vec::new(), Vec::new());
+    for now in &after {
+        let then =
+            before.iter().find(|then| then.number == now.number && then.data_type != now.data_type);
+        let Some(then) = then else { continue };
+        retyped.push(now.number);
+        let is_reread = !hints.recomputed.contains(&now.name)
+            && retyping::only_rereads(then.data_type, now.data_type, hints.has_using_clause);
+        reread.extend(is_reread.then_some(now.number));
+    }
     let columns =
         after.into_iter().filter(|_| reshapes).map(|column| (column.number, column.name)).collect();
-    send(Event { reshapes, time_zone, columns, added, ..describe(source, operation, contents) })
+    send(Event {
+        reshapes,
+        time_zone,
+        columns,
+        added,
+        retyped,
+        reread,
+        ..describe(source, operation, contents)
+    })
 }
 
 /// The columns whose values in existing rows no change table can work out.

@@ -2,7 +2,7 @@
 
 use super::{columns, remote_tables, sources};
 use crate::arguments::{Arguments, Family, ListItem};
-use crate::catalog::sets::{self, ChangeSet};
+use crate::catalog::sets::{self, ChangeSet, Vendor};
 use crate::catalog::tables::{self, ChangeTable, OnContentChange};
 use crate::catalog::{self, loads, subscriptions};
 use crate::pg::call::Call;
@@ -11,7 +11,7 @@ use crate::pg::lock::{self, Mode};
 use crate::pg::relation::{self, Relation};
 use crate::pg::row::Column;
 use crate::pg::text::{QualifiedName, quote_identifier};
-use crate::pg::{Error, Oid, Result, SqlState, role, wal, xact};
+use crate::pg::{Error, Oid, Result, SqlState, role, xact};
 use crate::store::definition::{self, NewColumn};
 use crate::store::layout::Control;
 use crate::store::positions::Clock;
@@ -188,30 +188,16 @@ pub fn create(call: &Call) -> Result<()> {
         .map(NewColumn::Control);
     let columns: Vec<_> = controls.chain(columns.into_iter().map(NewColumn::Data)).collect();
     let mut table = ChangeTable {
-        id: 0,
-        set_id: set.id,
-        is_synchronous: set.is_synchronous,
-        cscn_offset: set.cscn_offset,
-        rsid_offset: 0,
-        relation: Oid::INVALID,
         source,
         remote_source,
-        is_source_dropped: false,
         keeps_old,
         keeps_new,
         skips_unchanged,
-        excluded_columns: Vec::new(),
-        stop_on_ddl: set.stop_on_ddl,
-        obstacle: None,
         on_content_change,
         has_all_columns: request.list.is_none(),
         key_columns,
         storage_parameters: options.storage_parameters,
-        start_position: if set.is_remote { catalog::remote::NOT_STARTED } else { wal::end() },
-        created_by: xact::top_id() as i64,
-        purged_through: 0,
-        max_size: None,
-        channel: None,
+        ..ChangeTable::new(&set)
     };
     definition::create(&mut table, &name, &source_name, &columns, options.tablespace.as_deref())?;
     if initial_load {
@@ -225,7 +211,7 @@ fn on_content_change(arguments: Arguments) -> Result<Option<OnContentChange>> {
 }
 
 /// A set holds WAL only while it has tables. Its worker makes the slot once we have committed.
-fn claim_slot(set: &mut ChangeSet) -> Result<()> {
+pub fn claim_slot(set: &mut ChangeSet) -> Result<()> {
     prerequisites::check_settings()?;
     if set.slot_id.is_some() {
         return Ok(());
@@ -249,6 +235,7 @@ pub fn find_own(arguments: Arguments, not_a_change_table: u32) -> Result<ChangeT
     let table = table.ok_or_else(|| {
         missing("is not a change table", SqlState::ERRCODE_WRONG_OBJECT_TYPE, not_a_change_table)
     })?;
+    lookup::check_vendor(table.vendor, &name.to_string())?;
     let owner = store::owner_of(relation)?;
     match role::acts_for(owner) {
         true => Ok(table),
@@ -403,9 +390,14 @@ pub fn remove(call: &Call) -> Result<()> {
         .oracle(31424)
         .hint("Drop their subscriptions first, or pass force_flag => 'Y'."));
     }
-    lock_for_release(&table)?;
-    definition::remove(&table)?;
-    forget(&table)
+    discard(&table)
+}
+
+/// Drops a change table whose set and definition the caller has locked.
+pub fn discard(table: &ChangeTable) -> Result<()> {
+    lock_for_release(table)?;
+    definition::remove(table)?;
+    forget(table)
 }
 
 /// Ends the capture of a change table that has been dropped.
@@ -414,6 +406,9 @@ pub fn forget(table: &ChangeTable) -> Result<()> {
     if !table.is_synchronous {
         let mut set = sets::lock(table.set_id, Mode::Exclusive)?;
         if tables::in_set(set.id)?.is_empty() {
+            if set.vendor == Vendor::SqlServer {
+                catalog::instances::clear()?;
+            }
             sets::clear_problem(set.id)?;
             sets::give_up_slot(&mut set)?;
             sets::update(&set)?;

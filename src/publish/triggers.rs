@@ -9,7 +9,7 @@ use crate::pg::trigger::Firing;
 use crate::pg::{Oid, Result};
 use crate::reader::{notes, trigger};
 use crate::store::triggers::{
-    SUSPENDED, SUSPENDED_TRUNCATE, TRUNCATE, TRUNCATE_PART, TRUNCATED_PART,
+    NO_TRUNCATE, SUSPENDED, SUSPENDED_TRUNCATE, TRUNCATE, TRUNCATE_PART, TRUNCATED_PART,
 };
 use crate::worker::synchronous;
 
@@ -21,6 +21,7 @@ pub fn on_trigger(firing: &Firing) -> Result<()> {
             notes::end_truncation();
             Ok(())
         }
+        NO_TRUNCATE => Err(super::instances::truncation_refusal(firing.table.oid())),
         SUSPENDED | SUSPENDED_TRUNCATE => Err(super::suspension::refusal(firing.table.oid())),
         _ => notes::log_statement(),
     }

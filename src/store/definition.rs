@@ -1,7 +1,7 @@
 //! Creating change tables, changing their columns, and dropping them.
 
 use super::layout::Control;
-use super::{owner_of, run_ddl, segments, views};
+use super::{functions, owner_of, run_ddl, segments, views};
 use crate::catalog::tables::{self, ChangeColumn, ChangeTable};
 use crate::catalog::{self, subscriptions};
 use crate::pg::lock::{self, Mode};
@@ -66,11 +66,11 @@ pub fn create(
     let list: Vec<_> = columns.iter().map(NewColumn::sql).collect();
     let tablespace =
         tablespace.map(|name| format!("TABLESPACE {}", quote_identifier(name))).unwrap_or_default();
-    let owner = role::current();
+    let (owner, position) = (role::current(), quote_identifier(table.vendor.position().name()));
     run_ddl(
         owner,
         &format!(
-            r#"CREATE TABLE {name} ({}) PARTITION BY RANGE ("cscn$") {tablespace}"#,
+            "CREATE TABLE {name} ({}) PARTITION BY RANGE ({position}) {tablespace}",
             list.join(", ")
         ),
     )?;
@@ -78,7 +78,7 @@ pub fn create(
     run_ddl(
         owner,
         &format!(
-            r#"CREATE INDEX ON {name} USING brin ("cscn$") WITH (pages_per_range = {BLOCKS_PER_RANGE}) {tablespace}"#
+            "CREATE INDEX ON {name} USING brin ({position}) WITH (pages_per_range = {BLOCKS_PER_RANGE}) {tablespace}"
         ),
     )?;
     table.relation =
@@ -109,7 +109,8 @@ pub fn lock(table: &ChangeTable) -> Result<()> {
     let views =
         subscriptions::of_table(table.id)?.into_iter().flat_map(|subscribed| subscribed.views());
     let segments = catalog::segments::of(table.id)?.into_iter().map(|segment| segment.relation);
-    let all: Vec<_> = views.chain([table.relation]).chain(segments).collect();
+    let all: Vec<_> =
+        views.chain(functions::view(table)?).chain([table.relation]).chain(segments).collect();
     crate::settings::with_lock_timeout(|| {
         lock::all_relations(&all, Mode::AccessExclusive);
         Ok(())
@@ -146,20 +147,23 @@ pub fn retype_column(
     to: types::Type,
     converted: &str,
 ) -> Result<()> {
+    let columns = super::open(table.relation)?.columns();
+    let is_other_type = columns.iter().any(|own| own.name == name && own.data_type.oid != to.oid);
+    let action = format!("ALTER {} TYPE {to} USING {converted}", quote_identifier(name));
     views::rebuild_around(table, &[name.to_owned()], || {
-        let action = format!("ALTER {} TYPE {to} USING {converted}", quote_identifier(name));
-        alter(table, std::iter::once(action))?;
+        functions::rebuild_around(table, is_other_type, || alter(table, std::iter::once(action)))?;
         tables::count_rewrite(table.id)
     })
 }
 
-/// Drops the table with its subscriber views. The catalog is the caller's to change.
+/// Drops the table with its subscriber views or query functions. The catalog is the caller's to change.
 pub fn remove(table: &ChangeTable) -> Result<()> {
     let subscribed = subscriptions::of_table(table.id)?;
     subscribed.iter().try_for_each(|subscribed| views::remove(subscribed, true))?;
     subscriptions::forget_views(
         &subscribed.iter().flat_map(|table| table.views()).collect::<Vec<_>>(),
     )?;
+    functions::remove(table)?;
     run_ddl(owner_of(table.relation)?, &format!("DROP TABLE {}", relation::display(table.relation)))
 }
 

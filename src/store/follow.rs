@@ -142,7 +142,7 @@ fn alter(table: &ChangeTable, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let hint = match cause.state {
             _ if cause.is_transient() => "End the transactions that are reading the change table or its views.",
             SqlState::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST | SqlState::ERRCODE_FEATURE_NOT_SUPPORTED => {
-                "Drop what depends on the column or on a subscriber view of it, and create that again afterwards."
+                "Drop what depends on the column or on a subscriber view or a query function of it, and create that again afterwards."
             }
             _ => "Remove the cause, or drop the column with cdc_publish.alter_change_table.",
         };

@@ -1,9 +1,9 @@
-//! The control columns of a change table.
+//! The control columns of a change table, in Oracle's layout and in SQL Server's.
 
-use std::ffi::CStr;
-
-/// The column that change tables are partitioned by.
-pub const POSITION_COLUMN: &CStr = c"cscn$";
+use crate::catalog::sets::Vendor;
+use crate::change::WideLsn;
+use crate::pg::value::{Bytes, Value};
+use crate::pg::{Oid, relation};
 
 /// In the order in which a new change table has them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,10 +25,16 @@ pub enum Control {
     DdlText,
     DdlObject,
     Context,
+    StartLsn,
+    EndLsn,
+    Seqval,
+    OperationNumber,
+    UpdateMask,
+    CommandId,
 }
 
 /// Each with its name and its type.
-const CONTROLS: [(Control, &str, &str); 17] = [
+const CONTROLS: [(Control, &str, &str); 23] = [
     (Control::Operation, "operation$", "character(2)"),
     (Control::Cscn, "cscn$", "bigint"),
     (Control::CommitTimestamp, "commit_timestamp$", "timestamptz"),
@@ -46,7 +52,69 @@ const CONTROLS: [(Control, &str, &str); 17] = [
     (Control::DdlText, "ddldesc$", "text"),
     (Control::DdlObject, "ddlpdobjn$", "bigint"),
     (Control::Context, "context$", "text"),
+    (Control::StartLsn, "__$start_lsn", "bytea"),
+    (Control::EndLsn, "__$end_lsn", "bytea"),
+    (Control::Seqval, "__$seqval", "bytea"),
+    (Control::OperationNumber, "__$operation", "integer"),
+    (Control::UpdateMask, "__$update_mask", "bytea"),
+    (Control::CommandId, "__$command_id", "integer"),
 ];
+
+/// The values of `__$operation`.
+#[derive(Clone, Copy)]
+pub enum OperationNumber {
+    Delete = 1,
+    Insert,
+    Before,
+    After,
+    Merge,
+}
+
+impl From<OperationNumber> for Value<'_> {
+    fn from(operation: OperationNumber) -> Self {
+        (operation as i32).into()
+    }
+}
+
+impl Vendor {
+    /// That of a change table or a segment.
+    pub fn of(relation: Oid) -> Self {
+        match relation::first_column(relation).as_deref() == Some(Control::StartLsn.name()) {
+            true => Self::SqlServer,
+            false => Self::Oracle,
+        }
+    }
+
+    pub fn control(self, name: &str) -> Option<Control> {
+        let (oracle, sql_server) = CONTROLS.split_at(Control::StartLsn as usize);
+        let own = if self == Self::Oracle { oracle } else { sql_server };
+        own.iter().find(|(_, candidate, _)| *candidate == name).map(|(control, ..)| *control)
+    }
+
+    /// The column that change tables are partitioned by.
+    pub fn position(self) -> Control {
+        match self {
+            Self::Oracle => Control::Cscn,
+            Self::SqlServer => Control::StartLsn,
+        }
+    }
+
+    /// Gives `work` the value that this column has for a `cscn$`.
+    pub fn with_position<T>(self, cscn: i64, work: impl FnOnce(Value) -> T) -> T {
+        match self {
+            Self::Oracle => work(cscn.into()),
+            Self::SqlServer => work(Bytes::bytea(&WideLsn::of_commit(cscn).bytes()).value()),
+        }
+    }
+
+    /// The same as SQL, from an expression.
+    pub fn position_sql(self, cscn: &str) -> String {
+        match self {
+            Self::Oracle => cscn.to_owned(),
+            Self::SqlServer => format!("cdc_internal.lsn_of({cscn})"),
+        }
+    }
+}
 
 impl Control {
     /// Those that only the backend making a change knows.
@@ -58,8 +126,9 @@ impl Control {
         CONTROLS.iter().map(|(control, ..)| *control).filter(|control| *control <= last).collect()
     }
 
+    /// One of Oracle's.
     pub fn named(name: &str) -> Option<Self> {
-        CONTROLS.iter().find(|(_, candidate, _)| *candidate == name).map(|(control, ..)| *control)
+        Vendor::Oracle.control(name)
     }
 
     pub fn name(self) -> &'static str {
@@ -91,4 +160,18 @@ impl ColumnMap {
     pub fn bytes(&self) -> &[u8] {
         &self.0
     }
+}
+
+/// Where `__$update_mask` has a column, counted from 1: its byte from the end, and its bit.
+pub fn mask_bit(ordinal: usize) -> (usize, u8) {
+    ((ordinal - 1) / 8, 1 << ((ordinal - 1) % 8))
+}
+
+pub fn update_mask(changed: impl ExactSizeIterator<Item = bool>) -> Bytes {
+    let mut mask = vec![0; changed.len().div_ceil(8)];
+    for (is_set, (from_end, bit)) in changed.zip((1..).map(mask_bit)) {
+        mask[from_end] |= if is_set { bit } else { 0 };
+    }
+    mask.reverse();
+    Bytes::bytea(&mask)
 }

@@ -1,8 +1,11 @@
 //! Change tables: their layout, and writing, reading and purging them.
 
+pub mod cleanup;
+pub mod commits;
 pub mod definition;
 pub mod follow;
 pub mod footing;
+pub mod functions;
 pub mod layout;
 pub mod limits;
 pub mod load;

@@ -3,10 +3,11 @@
 
 use std::sync::LazyLock;
 
-use super::layout::Control;
+use super::layout::{Control, OperationNumber};
 use crate::catalog::tables::{self, ChangeTable};
 use crate::catalog::{remote, sources};
-use crate::change::net::{self, Net, Netting, Ordinal};
+use crate::change::WideLsn;
+use crate::change::net::{Facts, Net, Netting, Ordinal, Plan};
 use crate::pg::Result;
 use crate::pg::aggregate::{self, Operands};
 use crate::pg::call::{Call, export};
@@ -18,6 +19,9 @@ use crate::pg::value::{Bytes, Value};
 export!(@via aggregate::step, cdc_net_plan_step, step);
 export!(@via aggregate::finish, cdc_net_plan_finish, Netting::finish);
 export!(@via aggregate::per_row, cdc_net_operation, operation);
+export!(@via aggregate::step, cdc_instance_net_plan_step, instance_step);
+export!(@via aggregate::per_row, cdc_instance_net_operation, instance_operation);
+export!(@via aggregate::per_row, cdc_instance_net_mask, instance_mask);
 export!(cdc_has_deferrable_key = has_deferrable_key);
 
 /// The names in the change table of its source's key, if all of them are among `columns`.
@@ -36,6 +40,18 @@ pub fn key_of(table: &ChangeTable, columns: &[String]) -> Result<Option<Vec<Stri
     Ok(numbers.iter().map(name).collect())
 }
 
+/// The WITH clause that plans the net changes in `rows`. `facts` are the aggregate's first arguments.
+fn plan(table: &ChangeTable, rows: &str, facts: &str, data: &str, key: &[String]) -> String {
+    format!(
+        r#"WITH "plan$" AS MATERIALIZED (
+               SELECT cdc_internal.net_plan({facts},
+                   CASE WHEN (SELECT cdc_internal.has_deferrable_key({})) THEN ROW({data})::text END, {})
+               FROM {rows} AS changes)"#,
+        table.id,
+        comparable(table, key),
+    )
+}
+
 /// The net changes in `rows`, a relation or a subquery with these `columns` of a change table's.
 pub fn query(table: &ChangeTable, rows: &str, columns: &[String], key: &[String]) -> String {
     let data = quote_list(columns.iter().filter(|column| Control::named(column).is_none()));
@@ -45,14 +61,36 @@ pub fn query(table: &ChangeTable, rows: &str, columns: &[String], key: &[String]
         _ => quote_identifier(column),
     });
     format!(
-        r#"WITH "plan$" AS MATERIALIZED (
-               SELECT cdc_internal.net_plan("operation$", "rsid$", "cscn$",
-                   CASE WHEN (SELECT cdc_internal.has_deferrable_key({})) THEN ROW({data})::text END, {})
-               FROM {rows} AS changes)
-           SELECT {} FROM {rows} AS changes WHERE {operation} IS NOT NULL"#,
-        table.id,
-        comparable(table, key),
+        "{} SELECT {} FROM {rows} AS changes WHERE {operation} IS NOT NULL",
+        plan(table, rows, r#""operation$", "rsid$", "cscn$""#, &data, key),
         list.collect::<Vec<_>>().join(", "),
+    )
+}
+
+/// SQL conditions.
+pub struct Options {
+    pub has_masks: String,
+    pub merges: String,
+}
+
+/// The same in SQL Server's layout, for these columns of the source's.
+pub fn instance_query(
+    table: &ChangeTable,
+    rows: &str,
+    data: &[String],
+    key: &[String],
+    options: &Options,
+) -> String {
+    let (data, Options { has_masks, merges }) = (quote_list(data), options);
+    let row = r#"(TABLE "plan$"), "__$operation", "__$seqval""#;
+    let facts = format!(
+        r#""__$operation", "__$seqval", "__$start_lsn", CASE WHEN {has_masks} THEN "__$update_mask" END"#
+    );
+    format!(
+        r#"{} SELECT "__$start_lsn", cdc_internal.net_operation({row}, {merges}),
+                     CASE WHEN {has_masks} THEN cdc_internal.net_mask({row}) END, {data}
+           FROM {rows} AS changes WHERE cdc_internal.net_operation({row}, false) IS NOT NULL"#,
+        plan(table, rows, &facts, &data, key),
     )
 }
 
@@ -98,18 +136,19 @@ fn step(netting: &mut Netting, operands: &Operands) -> Result<()> {
         b"DD" => {}
         _ => {
             let key = (4..operands.count()).map(|index| operands.bytes(index));
-            netting.add_row(at, operands.integer(2).unwrap_or(0), key, operands.bytes(3))?;
+            let (transaction, image) = (operands.integer(2).unwrap_or(0), operands.bytes(3));
+            netting.add_row(Facts { ordinal: at, transaction, image, mask: None }, key)?;
         }
     }
     Ok(())
 }
 
-fn operation(operands: &Operands) -> Value<'static> {
+fn operation(operands: &Operands) -> Result<Value<'static>> {
     static CODES: LazyLock<[Bytes; 5]> =
         LazyLock::new(|| ["I ", "UN", "D ", "T ", "X "].map(Bytes::character));
     let find = || {
         let own = operands.bytes(1).filter(|own| *own != b"DD")?;
-        let index = match net::look_up(operands.bytes(0)?, ordinal(own, operands.integer(2)?))? {
+        let index = match Plan::read(operands.bytes(0)?)?.net(ordinal(own, operands.integer(2)?))? {
             Net::Insert => 0,
             Net::Update => 1,
             Net::Delete => 2,
@@ -118,5 +157,38 @@ fn operation(operands: &Operands) -> Value<'static> {
         };
         Some(CODES[index].value())
     };
-    find().unwrap_or(Value::NULL)
+    Ok(find().unwrap_or(Value::NULL))
+}
+
+/// From `__$operation` and `__$seqval`, which are the operands from `first` on.
+#[inline]
+fn instance_ordinal(operands: &Operands, first: usize) -> Option<Ordinal> {
+    let adds = [OperationNumber::Insert, OperationNumber::After]
+        .map(|number| number as i64)
+        .contains(&operands.integer(first)?);
+    Some(Ordinal::new(WideLsn::from_bytes(operands.bytes(first + 1)?)?.rsid(), adds))
+}
+
+fn instance_step(netting: &mut Netting, operands: &Operands) -> Result<()> {
+    let Some(ordinal) = instance_ordinal(operands, 0) else { return Ok(()) };
+    let transaction = operands.bytes(2).and_then(WideLsn::from_bytes).map_or(0, WideLsn::cscn);
+    let facts = Facts { ordinal, transaction, mask: operands.bytes(3), image: operands.bytes(4) };
+    netting.add_row(facts, (5..operands.count()).map(|index| operands.bytes(index)))
+}
+
+fn instance_operation(operands: &Operands) -> Result<Value<'static>> {
+    let find = || Plan::read(operands.bytes(0)?)?.net(instance_ordinal(operands, 1)?);
+    Ok(find().map_or(Value::NULL, |net| {
+        Value::from(match net {
+            Net::Delete => OperationNumber::Delete,
+            _ if operands.bytes(3).is_some_and(|merges| merges != [0]) => OperationNumber::Merge,
+            Net::Insert => OperationNumber::Insert,
+            _ => OperationNumber::After,
+        })
+    }))
+}
+
+fn instance_mask(operands: &Operands) -> Result<Value<'static>> {
+    let find = || Plan::read(operands.bytes(0)?)?.mask(instance_ordinal(operands, 1)?);
+    Ok(find().map_or(Value::NULL, aggregate::bytea))
 }

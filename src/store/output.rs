@@ -6,24 +6,27 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::follow::{Occasion, Plan};
-use super::layout::{Control, POSITION_COLUMN};
+use super::layout::Control;
 use super::positions::Clock;
 use super::route::{Maps, Route, Step};
 use super::segments::Growth;
 use super::target::{Field, Target};
 use crate::catalog::loads;
+use crate::catalog::sets::Vendor;
 use crate::catalog::tables::{self, OnContentChange};
-use crate::change::{Commit, Contents, Event, Operation, Shape, SourceColumns};
+use crate::change::{Commit, Contents, Event, Operation, Shape, SourceColumns, WideLsn};
 use crate::pg::inserter::Inserter;
 use crate::pg::memory::Arena;
 use crate::pg::row::Row;
-use crate::pg::value::{Bytes, Value};
+use crate::pg::value::{Bytes, ShortBytea, Value};
 use crate::pg::{Error, Local, Lsn, Oid, Result, SqlState, Timestamp};
 
 /// The control values that come from the transaction and the statement.
 pub struct Stamp {
     pub commit: Commit,
     pub rsid: i64,
+    /// What that was when the transaction began.
+    pub rsid_before: i64,
     pub statement: Option<Author>,
 }
 
@@ -36,9 +39,10 @@ pub struct Author {
 
 /// What is particular to one change row.
 pub struct Line<'a> {
-    pub operation: &'a Bytes,
+    pub operation: Value<'a>,
     pub row: Option<Row<'a>>,
     pub maps: &'a Maps,
+    pub mask: Option<&'a Bytes>,
     pub ddl: Option<(Operation, &'a Bytes)>,
 }
 
@@ -82,7 +86,7 @@ impl Output {
         let tail = super::open(target.tail)?;
         Ok(Self {
             fields: target.fields(&tail),
-            inserter: Inserter::new(&tail, POSITION_COLUMN)?,
+            inserter: Inserter::new(&tail, target.table.vendor.position().name())?,
             target,
             routes: FxHashMap::default(),
             refusal: None,
@@ -178,6 +182,8 @@ impl Output {
     #[inline]
     pub fn push(&mut self, route: &Route, line: &Line, stamp: &Stamp, arena: &Arena) -> Result<()> {
         let (cscn, rsid) = self.place(stamp);
+        let [start_lsn, seqval] = [WideLsn::of_commit(cscn), WideLsn::of_change(rsid)]
+            .map(|lsn| ShortBytea::new(lsn.bytes()));
         let row_id = line.row.and_then(|row| route.row_id(row, arena));
         let (xid, author) = (stamp.commit.xid, stamp.statement.as_ref());
         let bytes = |bytes| Option::map_or(bytes, Value::NULL, Bytes::value);
@@ -188,7 +194,7 @@ impl Output {
             }
             Step::Absent | Step::Dropped => Value::NULL,
             Step::Control(control) => match control {
-                Control::Operation => line.operation.value(),
+                Control::Operation | Control::OperationNumber => line.operation,
                 Control::Cscn => cscn.into(),
                 Control::CommitTimestamp => stamp.commit.time.into(),
                 Control::XidUsn => xid.map_or(Value::NULL, |xid| ((xid >> 32) as i32).into()),
@@ -207,7 +213,13 @@ impl Output {
                     line.ddl.map_or(Value::NULL, |(kind, _)| (kind as i32).into())
                 }
                 Control::DdlText => bytes(line.ddl.map(|(_, text)| text)),
-                Control::ObjectId | Control::DdlObject => Value::NULL,
+                Control::StartLsn => start_lsn.value(),
+                Control::Seqval => seqval.value(),
+                Control::UpdateMask => bytes(line.mask),
+                Control::CommandId => {
+                    i32::try_from(stamp.rsid - stamp.rsid_before).unwrap_or(i32::MAX).into()
+                }
+                Control::ObjectId | Control::DdlObject | Control::EndLsn => Value::NULL,
             },
         })
     }
@@ -221,8 +233,10 @@ impl Output {
     ) -> Result<()> {
         let route = Route::new(&self.target, &self.fields, None)?;
         let text = ddl.map(|event| Bytes::text(&event.statement));
+        let code = Bytes::character(&format!("{code:2}"));
         let line = Line {
-            operation: &Bytes::character(&format!("{code:2}")),
+            operation: code.value(),
+            mask: None,
             row: None,
             maps: &route.maps(None, None, arena),
             ddl: ddl.map(|event| event.operation).zip(text.as_ref()),
@@ -230,9 +244,14 @@ impl Output {
         self.push(&route, &line, stamp, arena)
     }
 
-    /// Writes a `T` or an `X` row, at which windows stop.
+    /// Writes a `T` or an `X` row, at which windows stop. A capture instance has no such rows: its
+    /// low end moves past the place, and its functions refuse a range that has it.
     fn push_break(&mut self, code: &str, cause: &str, stamp: &Stamp, arena: &Arena) -> Result<()> {
         tables::add_marker(self.target.table.id, self.place(stamp), code, cause)?;
+        if self.target.table.vendor == Vendor::SqlServer {
+            self.target.table.announce();
+            return Ok(());
+        }
         self.push_marker(code, None, stamp, arena)
     }
 

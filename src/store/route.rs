@@ -1,7 +1,7 @@
 //! From the rows of one shape to the rows of one change table.
 
 use super::follow;
-use super::layout::{ColumnMap, Control};
+use super::layout::{self, ColumnMap, Control};
 use super::target::{Field, Target};
 use crate::change::{SourceColumns, retyping};
 use crate::pg::Result;
@@ -23,6 +23,15 @@ pub enum Step {
     Dropped,
 }
 
+impl Step {
+    fn position(self) -> Option<usize> {
+        match self {
+            Self::Copy(position) | Self::Convert(position, _) => Some(position),
+            _ => None,
+        }
+    }
+}
+
 pub struct Route {
     steps: Vec<Step>,
     /// The source's columns that the table has not been able to follow, with their positions.
@@ -34,6 +43,15 @@ pub struct Route {
     has_target_map: bool,
     /// The number and the position of each of the source's columns, for `source_colmap$`.
     source_map: Option<Vec<(i16, usize)>>,
+    mask: Option<Mask>,
+}
+
+/// What it takes to write `__$update_mask`.
+struct Mask {
+    /// The position of each captured column that the source has.
+    columns: Vec<Option<usize>>,
+    key: Vec<usize>,
+    full: Bytes,
 }
 
 /// The control values that are computed from a change's images.
@@ -75,7 +93,15 @@ impl Route {
         let numbered = |source: &SourceColumns| {
             source.columns.iter().map(|(column, position)| (column.number, *position)).collect()
         };
+        let mask = target.has(Control::UpdateMask).then(|| {
+            let data =
+                steps.iter().filter(|step| !matches!(step, Step::Control(_) | Step::Dropped));
+            let columns: Vec<_> = data.map(|step| step.position()).collect();
+            let full = layout::update_mask(columns.iter().map(|_| true));
+            Mask { columns, key: key.clone().flatten().collect(), full }
+        });
         Ok(Self {
+            mask,
             uses_text: target.has(Control::RowId)
                 || steps.iter().any(|step| matches!(step, Step::Convert(..))),
             steps,
@@ -102,10 +128,7 @@ impl Route {
     /// Whether the change is an update that leaves every captured column and `row_id$` as they were.
     pub fn is_unchanged(&self, old: Option<Row>, new: Option<Row>, arena: &Arena) -> bool {
         let Some((old, new)) = old.zip(new) else { return false };
-        let captured = self.steps.iter().filter_map(|step| match *step {
-            Step::Copy(position) | Step::Convert(position, _) => Some(position),
-            _ => None,
-        });
+        let captured = self.steps.iter().filter_map(|step| step.position());
         captured
             .chain(self.lost.iter().map(|(_, position)| *position))
             .chain(self.key.iter().flatten().copied())
@@ -138,6 +161,20 @@ impl Route {
             Bytes::bytea(map.bytes())
         });
         Maps { target, source }
+    }
+
+    /// The `__$update_mask` of inserts and deletes.
+    pub fn full_mask(&self) -> Option<&Bytes> {
+        self.mask.as_ref().map(|mask| &mask.full)
+    }
+
+    /// That of an update, unless it changes the key and so is a delete and an insert.
+    pub fn update_mask(&self, old: Row, new: Row, arena: &Arena) -> Option<Bytes> {
+        let differs = |position: &usize| old.differs(new, *position, arena);
+        let mask = self.mask.as_ref().filter(|mask| !mask.key.iter().any(differs))?;
+        Some(layout::update_mask(
+            mask.columns.iter().map(|column| column.as_ref().is_some_and(differs)),
+        ))
     }
 
     pub fn row_id(&self, row: Row, arena: &Arena) -> Option<Bytes> {

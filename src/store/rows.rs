@@ -1,11 +1,14 @@
 //! Questions about the rows of a change table. Ranges are of `cscn$`: after one, through another.
+//!
+//! Only those that purge and a change of type ask can be put to SQL Server's layout.
 
-use crate::catalog::segments;
+use crate::catalog::sets::Vendor;
 use crate::catalog::tables::{self, ChangeTable};
+use crate::catalog::{segments, subscriptions};
 use crate::pg::lock::{self, Mode};
 use crate::pg::spi::{self, FromRow, Parameters, Sees, Sql};
 use crate::pg::text::quote_identifier;
-use crate::pg::{Oid, Result, Timestamp, relation, role, setting};
+use crate::pg::{Error, Oid, Result, SqlState, Timestamp, relation, role, setting};
 
 #[derive(Clone, Copy)]
 pub struct Range {
@@ -17,8 +20,6 @@ impl Range {
     pub const ALL: Self = Self { after: 0, through: i64::MAX };
 }
 
-const IN_RANGE: &str = r#""cscn$" > $1 AND "cscn$" <= $2"#;
-
 /// Runs the statement that `sql` makes of "the relation's rows in the range", as the relation's
 /// owner: even planning it can run their code. The range is `$1` and `$2`.
 fn query<T: FromRow>(
@@ -29,13 +30,37 @@ fn query<T: FromRow>(
     more: Parameters,
 ) -> Result<Vec<T>> {
     lock::relation(relation, Mode::AccessShare);
-    let sql = sql(&format!("{} WHERE {IN_RANGE}", relation::display(relation)));
+    let vendor = Vendor::of(relation);
+    let (name, position) =
+        (relation::display(relation), quote_identifier(vendor.position().name()));
+    let [after, through] = ["$1", "$2"].map(|bound| vendor.position_sql(bound));
+    let sql = sql(&format!("{name} WHERE {position} > {after} AND {position} <= {through}"));
     let parameters = [&[&range.after as _, &range.through as _], more].concat();
     // The newest rows are at the end, where a scan that hopes for an early hit gets last.
     let settings = [(c"enable_seqscan", "off"), (c"jit", "off")];
     role::run_as(super::owner_of(relation)?, || {
         setting::with(&settings, || spi::query(sees, Sql::Built(&sql), &parameters))
     })
+}
+
+/// Fails if segments with rows after `after` have been dropped or rewritten since the statement's
+/// snapshot was taken. It would find them empty.
+pub fn check_still_visible(table: i32, after: i64) -> Result<()> {
+    let (purged_through, rewrites) =
+        subscriptions::removals(table, Sees::LatestWithinStatement)?.unwrap_or_default();
+    let is_rewritten = rewrites > 0
+        && subscriptions::removals(table, Sees::Statement)?
+            .is_some_and(|(_, then)| then != rewrites);
+    let fate = match (after < purged_through, is_rewritten) {
+        (false, false) => return Ok(()),
+        (true, _) => "purged",
+        (_, true) => "rewritten for a change of type",
+    };
+    Err(Error::new(
+        SqlState::ERRCODE_T_R_SERIALIZATION_FAILURE,
+        format!("the window that this transaction sees has been {fate}"),
+    )
+    .hint("Start a new transaction."))
 }
 
 pub fn exist(relation: Oid, range: Range) -> Result<bool> {
@@ -102,12 +127,16 @@ pub fn transactions(relation: Oid, range: Range) -> Result<Vec<(i64, Option<i64>
     query(relation, range, Sees::Latest, sql, &[])
 }
 
-/// Deletes the rows, and returns the highest `cscn$` and the latest commit time among them.
+/// Deletes the rows, and returns the highest `cscn$` among them and a time that none committed after.
 pub fn delete(segment: Oid, range: Range) -> Result<Option<(i64, Timestamp)>> {
+    let values = match Vendor::of(segment) {
+        Vendor::Oracle => r#""cscn$", "commit_timestamp$""#,
+        Vendor::SqlServer => "$2, now()",
+    };
     let sql = |rows: &str| {
         format!(
-            r#"WITH gone AS (DELETE FROM {rows} RETURNING "cscn$", "commit_timestamp$")
-               SELECT max("cscn$"), max("commit_timestamp$") FROM gone HAVING count(*) > 0"#
+            "WITH gone (cscn, time) AS (DELETE FROM {rows} RETURNING {values})
+             SELECT max(cscn), max(time) FROM gone HAVING count(*) > 0"
         )
     };
     Ok(query(segment, range, Sees::Latest, sql, &[])?.pop())

@@ -59,7 +59,7 @@ pub fn add(table: &ChangeTable, number: i32, after: i64) -> Result<()> {
     // Without an identity, purge's DELETE would fail under someone's FOR ALL TABLES publication.
     let sql = format!(
         "CREATE TABLE {name} PARTITION OF {parent} FOR VALUES FROM ({}) TO (MAXVALUE) USING heap {with}",
-        after + 1
+        table.vendor.position_sql(&(after + 1).to_string())
     );
     setting::with(&[(c"default_tablespace", "")], || run_ddl(owner, &sql))?;
     run_ddl(owner, &format!("ALTER TABLE {name} REPLICA IDENTITY FULL"))?;
@@ -69,7 +69,7 @@ pub fn add(table: &ChangeTable, number: i32, after: i64) -> Result<()> {
     for grant in segments::grants(relation)? {
         run_ddl(owner, &format!("REVOKE ALL ON {name} FROM {}", grant.grantee))?;
     }
-    segments::declare_order(relation)?;
+    segments::declare_order(relation, table.vendor.position().name())?;
     table.announce();
     segments::add(table.id, &Segment { relation, number, after, through: None })
 }
@@ -176,7 +176,9 @@ pub fn roll(table: &ChangeTable) -> Result<bool> {
     if last <= tail.after {
         return Ok(false);
     }
-    relation::lower_upper_bound(table.relation, tail.relation, last + 1);
+    table.vendor.with_position(last + 1, |bound| {
+        relation::lower_upper_bound(table.relation, tail.relation, bound)
+    });
     add(table, tail.number + 1, last)?;
     Ok(true)
 }

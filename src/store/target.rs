@@ -3,6 +3,7 @@
 use super::layout::Control;
 use super::rights;
 use crate::catalog::segments;
+use crate::catalog::sets::Vendor;
 use crate::catalog::tables::{self, ChangeColumn, ChangeTable, OnContentChange};
 use crate::change::{Commit, Contents, Event, Operation};
 use crate::pg::relation::{self, Relation};
@@ -42,7 +43,8 @@ impl Target {
 
     fn load(table: ChangeTable, source: Oid) -> Result<Self> {
         let columns = tables::columns(table.id)?;
-        let controls = columns.iter().filter_map(|column| Control::named(&column.name)).collect();
+        let controls =
+            columns.iter().filter_map(|column| table.vendor.control(&column.name)).collect();
         let tail = segments::tail(table.id)?.relation;
         Ok(Self { table, source, tail, columns, controls })
     }
@@ -77,18 +79,25 @@ impl Target {
     }
 
     /// Whether the event changes what replaying this table's rows should give.
-    pub(super) fn changes_contents(&self, event: &Event) -> bool {
+    pub fn changes_contents(&self, event: &Event) -> bool {
+        use Operation::{AttachPartition, DetachPartition, DropPartition};
+        let is_instance = self.table.vendor == Vendor::SqlServer;
+        let is_switch =
+            matches!(event.operation, AttachPartition | DetachPartition | DropPartition);
         match &event.contents {
             Contents::Unchanged => false,
+            _ if is_switch && self.table.allows_switch => false,
+            // An instance follows its table, and not the name.
+            _ if is_instance && event.operation == Operation::Displace => false,
             // A remote table gains a column only with its first row after the DDL.
             Contents::Recomputed(_)
                 if self.table.remote_source.is_some() && self.table.follows_columns() =>
             {
                 true
             }
-            Contents::Recomputed(numbers) => {
-                self.source_numbers().any(|own| numbers.contains(&own))
-            }
+            Contents::Recomputed(numbers) => self
+                .source_numbers()
+                .any(|own| numbers.contains(&own) && !(is_instance && event.reread.contains(&own))),
             Contents::PartitionRemoved => {
                 self.table.on_content_change != OnContentChange::KeepHistory
             }
@@ -106,7 +115,10 @@ impl Target {
             fields.resize_with(column.number as usize - 1, || Field::Dropped);
             let known = self.columns.iter().find(|known| known.name == column.name);
             fields.push(
-                match (Control::named(&column.name), known.and_then(|known| known.source_number)) {
+                match (
+                    self.table.vendor.control(&column.name),
+                    known.and_then(|known| known.source_number),
+                ) {
                     (Some(control), _) => Field::Control(control),
                     (None, Some(source_number)) => Field::Data { source_number, column },
                     (None, None) => Field::Dropped,

@@ -14,11 +14,12 @@ pub struct Trigger {
 pub const TRUNCATE: &str = "cdc$truncate";
 pub const TRUNCATE_PART: &str = "cdc$truncate_part";
 pub const TRUNCATED_PART: &str = "cdc$truncated_part";
+pub const NO_TRUNCATE: &str = "cdc$no_truncate";
 pub const SUSPENDED: &str = "cdc$suspended";
 pub const SUSPENDED_TRUNCATE: &str = "cdc$suspended_truncate";
 
 /// Row triggers go on the partitions themselves, so that the rows arrive unconverted.
-pub const ALL: [Trigger; 11] = [
+pub const ALL: [Trigger; 12] = [
     Trigger {
         name: "cdc$insert",
         timing: "AFTER INSERT",
@@ -75,6 +76,12 @@ pub const ALL: [Trigger; 11] = [
         timing: "BEFORE TRUNCATE",
         scope: "FOR EACH STATEMENT",
         is_needed: |table| table.needs_notes,
+    },
+    Trigger {
+        name: NO_TRUNCATE,
+        timing: "BEFORE TRUNCATE",
+        scope: "FOR EACH STATEMENT",
+        is_needed: |table| table.refuses_truncation,
     },
     Trigger {
         name: SUSPENDED,

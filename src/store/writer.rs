@@ -3,10 +3,15 @@
 use std::rc::Rc;
 use std::sync::LazyLock;
 
+use super::commits;
 use super::follow::Occasion;
+use super::layout::OperationNumber;
 use super::output::{Author, Line, Output, Stamp};
+use super::positions::Clock;
+use super::route::{Maps, Route};
 use super::segments::Growth;
 use super::target::Target;
+use crate::catalog::sets::Vendor;
 use crate::change::{Change, Commit, Event, Shape, Statement};
 use crate::pg::memory::Arena;
 use crate::pg::row::Row;
@@ -23,6 +28,12 @@ pub fn write(
 ) -> Result<Vec<Growth>> {
     let mut writer = Writer::open(targets, last_rsid)?;
     work(&mut writer)?;
+    writer.end_transaction();
+    if let Some((clock, written)) =
+        writer.commits.as_ref().filter(|(_, written)| !written.is_empty())
+    {
+        commits::record(*clock, written)?;
+    }
     writer.formats.into_iter().for_each(Scope::end);
     writer.outputs.into_iter().filter_map(|output| output.finish().transpose()).collect()
 }
@@ -35,6 +46,8 @@ pub struct Writer {
     arena: Arena,
     /// Set from the first value that is made from text.
     formats: Option<Scope>,
+    /// For capture instances: the transactions that have had something for them.
+    commits: Option<(Clock, Vec<Commit>)>,
 }
 
 /// The values of `operation$` for row changes.
@@ -74,7 +87,11 @@ impl Writer {
             Commit { position: Default::default(), time: Timestamp::of_statement(), xid: None };
         Ok(Self {
             outputs,
-            stamp: Stamp { commit, rsid: last_rsid, statement: None },
+            stamp: Stamp { commit, rsid: last_rsid, rsid_before: last_rsid, statement: None },
+            commits: targets
+                .first()
+                .filter(|target| target.table.vendor == Vendor::SqlServer)
+                .map(|target| (Clock::from(&target.table), Vec::new())),
             arena: Arena::for_transaction(),
             formats: None,
         })
@@ -82,8 +99,17 @@ impl Writer {
 
     /// Starts the next source transaction.
     pub fn begin(&mut self, commit: Commit) {
+        self.end_transaction();
         self.stamp.commit = commit;
         self.stamp.statement = None;
+    }
+
+    fn end_transaction(&mut self) {
+        let has_written =
+            std::mem::replace(&mut self.stamp.rsid_before, self.stamp.rsid) < self.stamp.rsid;
+        if let Some((_, written)) = self.commits.as_mut().filter(|_| has_written) {
+            written.push(self.stamp.commit);
+        }
     }
 
     /// A row change takes one number, and a marker row another.
@@ -106,7 +132,7 @@ impl Writer {
     }
 
     fn write_row(&mut self, shape: &Rc<Shape>, old: Option<Row>, new: Option<Row>) -> Result<()> {
-        let (Self { outputs, stamp, arena, formats }, codes) = (self, &*CODES);
+        let Self { outputs, stamp, arena, formats, .. } = self;
         let rsid = stamp.rsid + 1;
         for source in &shape.sources {
             for output in outputs_of(outputs, source.source, stamp.commit) {
@@ -125,19 +151,11 @@ impl Writer {
                 if formats.is_none() && route.uses_text {
                     *formats = Some(Scope::begin(&FIXED_FORMATS));
                 }
-                let table = &output.target.table;
-                let before =
-                    if table.is_synchronous { &codes.synchronous_before } else { &codes.before };
-                let images = match (old, new) {
-                    (Some(_), Some(_)) => [
-                        (before, old.filter(|_| table.keeps_old)),
-                        (&codes.after, new.filter(|_| table.keeps_new)),
-                    ],
-                    _ => [(&codes.delete, old), (&codes.insert, new)],
-                };
-                let maps = &route.maps(old, new, arena);
-                for (operation, row) in images.into_iter().filter(|(_, row)| row.is_some()) {
-                    output.push(&route, &Line { operation, row, maps, ddl: None }, stamp, arena)?;
+                match output.target.table.vendor {
+                    Vendor::Oracle => push_for_oracle(output, &route, [old, new], stamp, arena)?,
+                    Vendor::SqlServer => {
+                        push_for_sql_server(output, &route, [old, new], stamp, arena)?
+                    }
                 }
             }
         }
@@ -169,4 +187,57 @@ impl Writer {
             .iter_mut()
             .try_for_each(|output| output.write_truncation(cause, &mut self.stamp, &self.arena))
     }
+}
+
+#[inline]
+fn push_for_oracle(
+    output: &mut Output,
+    route: &Route,
+    [old, new]: [Option<Row>; 2],
+    stamp: &Stamp,
+    arena: &Arena,
+) -> Result<()> {
+    let (table, codes) = (&output.target.table, &*CODES);
+    let before = if table.is_synchronous { &codes.synchronous_before } else { &codes.before };
+    let images = match (old, new) {
+        (Some(_), Some(_)) => [
+            (before, old.filter(|_| table.keeps_old)),
+            (&codes.after, new.filter(|_| table.keeps_new)),
+        ],
+        _ => [(&codes.delete, old), (&codes.insert, new)],
+    };
+    let maps = &route.maps(old, new, arena);
+    for (code, row) in images.into_iter().filter(|(_, row)| row.is_some()) {
+        output.push(
+            route,
+            &Line { operation: code.value(), row, maps, mask: None, ddl: None },
+            stamp,
+            arena,
+        )?;
+    }
+    Ok(())
+}
+
+#[inline]
+fn push_for_sql_server(
+    output: &mut Output,
+    route: &Route,
+    [old, new]: [Option<Row>; 2],
+    stamp: &Stamp,
+    arena: &Arena,
+) -> Result<()> {
+    use OperationNumber::{After, Before, Delete, Insert};
+    let of_update = old.zip(new).and_then(|(old, new)| route.update_mask(old, new, arena));
+    let operations = if of_update.is_some() { [Before, After] } else { [Delete, Insert] };
+    let (maps, mask) = (&Maps::default(), of_update.as_ref().or(route.full_mask()));
+    for (operation, row) in operations.into_iter().zip([old, new]).filter(|(_, row)| row.is_some())
+    {
+        output.push(
+            route,
+            &Line { operation: operation.into(), row, maps, mask, ddl: None },
+            stamp,
+            arena,
+        )?;
+    }
+    Ok(())
 }

@@ -1,14 +1,32 @@
 //! Finding what a call names, with the errors for what is missing or not the caller's.
 
 use crate::arguments::Arguments;
-use crate::catalog::sets::{self, ChangeSet};
+use crate::catalog::sets::{self, ChangeSet, Vendor};
 use crate::catalog::subscriptions::{self, Subscription};
 use crate::catalog::tables::{self, ChangeTable};
 use crate::pg::text::quote_identifier;
 use crate::pg::{Error, Oid, Result, SqlState, role};
 
-/// `oracle` is the number that the call has for a missing set.
+/// A set in Oracle's layout. `oracle` is the number that the call has for a missing set.
 pub fn set(name: &str, oracle: u32) -> Result<ChangeSet> {
+    let set = any_set(name, oracle)?;
+    check_vendor(set.vendor, &format!("change set \"{name}\"")).map(|()| set)
+}
+
+pub fn check_vendor(vendor: Vendor, what: &str) -> Result<()> {
+    match vendor {
+        Vendor::Oracle => Ok(()),
+        Vendor::SqlServer => Err(Error::new(
+            SqlState::ERRCODE_WRONG_OBJECT_TYPE,
+            format!("{what} belongs to pg_cdc_mssql"),
+        )
+        .hint(
+            "Use the functions in schema sys, such as sp_cdc_start_job and sp_cdc_disable_table.",
+        )),
+    }
+}
+
+pub fn any_set(name: &str, oracle: u32) -> Result<ChangeSet> {
     sets::find(name)?.ok_or_else(|| {
         Error::new(
             SqlState::ERRCODE_UNDEFINED_OBJECT,

@@ -266,7 +266,7 @@ pub fn accept_marker(call: &Call) -> Result<()> {
 
 pub fn wait_for_capture(call: &Call) -> Result<()> {
     let arguments = Arguments::new(call, Family::Set);
-    let set = lookup::set(&arguments.name("change_set_name")?, 31410)?;
+    let set = lookup::any_set(&arguments.name("change_set_name")?, 31410)?;
     let timeout: Duration = arguments.required("timeout", arguments.optional("timeout")?)?;
     if !lookup::may_see(&set)? {
         return Err(Error::denied(format!("permission denied for change set \"{}\"", set.name))
@@ -283,27 +283,11 @@ fn bounds(call: &Call) -> Result<(i64, i64)> {
     })
 }
 
-/// A statement with an old snapshot has an old window, whose segments may have been dropped or
-/// rewritten since. It would find them empty.
 pub fn low(call: &Call) -> Result<i64> {
     let (low, high) = bounds(call)?;
     call.get("handle")?.map_or(Ok(()), limits::check_not_overrun)?;
     let Some(table) = call.get("table_id")?.filter(|_| low < high) else { return Ok(low) };
-    let (purged_through, rewrites) =
-        subscriptions::removals(table, Sees::LatestWithinStatement)?.unwrap_or_default();
-    let is_rewritten = rewrites > 0
-        && subscriptions::removals(table, Sees::Statement)?
-            .is_some_and(|(_, then)| then != rewrites);
-    let fate = match (low < purged_through, is_rewritten) {
-        (false, false) => return Ok(low),
-        (true, _) => "purged",
-        (_, true) => "rewritten for a change of type",
-    };
-    Err(Error::new(
-        SqlState::ERRCODE_T_R_SERIALIZATION_FAILURE,
-        format!("the window that this transaction sees has been {fate}"),
-    )
-    .hint("Start a new transaction."))
+    rows::check_still_visible(table, low).map(|()| low)
 }
 
 pub fn high(call: &Call) -> Result<i64> {

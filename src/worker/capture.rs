@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use super::duty::{self, Assignment, Duty};
 use super::gap::Gap;
 use super::shared::{self, Seat};
-use super::{notifications, parking};
+use super::{notifications, parking, scans};
 use crate::catalog;
-use crate::catalog::sets::{self, ChangeSet};
+use crate::catalog::sets::{self, ChangeSet, Vendor};
 use crate::pg::lock::Mode;
 use crate::pg::{Error, Lsn, Result, decoding, error, process, slot, xact};
 use crate::settings;
@@ -63,9 +63,12 @@ pub fn stop(set: i32, error: &Error, ddl: Option<Lsn>) -> Result<()> {
     let set = sets::lock(set, Mode::Exclusive)?;
     let name = crate::pg::text::quote_literal(&crate::pg::text::quote_identifier(&set.name));
     let remove_ddl = if ddl.is_some() { ", remove_ddl => 'Y'" } else { "" };
-    let resume = format!(
-        "SELECT cdc_publish.alter_change_set({name}, recover_after_error => 'Y'{remove_ddl}, enable_capture => 'Y');"
-    );
+    let resume = match set.vendor {
+        Vendor::Oracle => format!(
+            "SELECT cdc_publish.alter_change_set({name}, recover_after_error => 'Y'{remove_ddl}, enable_capture => 'Y');"
+        ),
+        Vendor::SqlServer => "SELECT sys.sp_cdc_start_job();".to_owned(),
+    };
     let remedy = format!(
         "{} Then resume with: {resume}",
         error.hint.as_deref().unwrap_or("Remove the cause.")
@@ -76,6 +79,7 @@ pub fn stop(set: i32, error: &Error, ddl: Option<Lsn>) -> Result<()> {
 /// The same for a locked set, and an error that has the whole remedy.
 pub fn stop_with(mut set: ChangeSet, error: Error, ddl: Option<Lsn>) -> Result<()> {
     sets::report_problem(set.id, &error, true, ddl)?;
+    scans::record_failure(&set, &error)?;
     set.is_enabled = false;
     notifications::note_stop(&set);
     sets::update(&set)?;
@@ -94,6 +98,7 @@ fn report(seat: &Seat, error: &Error) -> Result<Option<i32>> {
     }
     if error.is_transient() {
         retry();
+        scans::record_failure(&set, error)?;
         return sets::report_problem(set.id, error, false, None).map(Some);
     }
     // A publisher's change may have been the cause, or the cure. The next worker will tell.

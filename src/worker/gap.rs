@@ -3,7 +3,7 @@
 use super::capture;
 use super::remote::cleanup;
 use super::shared::Seat;
-use crate::catalog::sets::{self, ChangeSet, Interruption, Progress};
+use crate::catalog::sets::{self, ChangeSet, Interruption, Progress, Vendor};
 use crate::catalog::{loads, sources, tables};
 use crate::change::{Change, Commit, Contents, Event, Operation};
 use crate::pg::lock::{self, Mode};
@@ -39,9 +39,14 @@ impl Gap {
 
     pub fn error(&self, set: &ChangeSet) -> Error {
         let name = quote_literal(&quote_identifier(&set.name));
-        Error::wrong_state(format!("{}, so changes are missing", self.0)).hint(format!(
-            "To reload the change tables, run: SELECT cdc_publish.recover_gap({name}); To mark the gap with an X row instead, add method => 'marker'."
-        ))
+        Error::wrong_state(format!("{}, so changes are missing", self.0)).hint(match set.vendor {
+            Vendor::Oracle => format!(
+                "To reload the change tables, run: SELECT cdc_publish.recover_gap({name}); To mark the gap with an X row instead, add method => 'marker'."
+            ),
+            Vendor::SqlServer => format!(
+                "To go on with the low ends after the gap, run: SELECT cdc_publish.recover_gap({name}, 'marker'); Then load the consumers anew."
+            ),
+        })
     }
 
     /// Stops the worker's set, and gives up its slot. A remote one gets only one try: if someone has

@@ -1,6 +1,7 @@
 //! The upkeep of change tables, which is never worth stopping for: what fails is tried again later.
 
 use super::Job;
+use crate::catalog::sets::Vendor;
 use crate::catalog::{self, limits, tables};
 use crate::pg::process::Worker;
 use crate::pg::{Result, error, process, relation, xact};
@@ -14,6 +15,11 @@ pub fn run(purge: bool) -> Result<()> {
         true => Ok((tables::all()?, limits::all()?)),
         false => Ok(Default::default()),
     })?;
+    if purge && all.iter().any(|table| table.vendor == Vendor::SqlServer) {
+        const TASK: &str = "cleaning up the capture instances";
+        process::report_activity(TASK);
+        attempt(TASK, store::cleanup::run_job);
+    }
     for table in all {
         attempt_on(table.id, || {
             process::report_activity(&format!("tending {}", relation::display(table.relation)));

@@ -17,10 +17,12 @@ mod launcher;
 mod loader;
 mod local;
 mod notifications;
+pub mod one_pass;
 mod parking;
 pub mod prerequisites;
 mod remote;
 mod reservations;
+pub mod scans;
 pub mod shared;
 mod supervisor;
 pub mod synchronous;
@@ -41,6 +43,7 @@ enum Job {
     Reserve { database: Oid },
     Load { database: Oid, set: i32 },
     Tend { database: Oid, growth: Growth },
+    Pass { database: Oid, set: i32 },
 }
 
 process::export_job!(Job);
@@ -49,7 +52,7 @@ impl process::Job for Job {
     fn kind(&self) -> &'static str {
         match self {
             Self::Launch => "pg_cdc launcher",
-            Self::Supervise { .. } => "pg_cdc supervisor",
+            Self::Supervise { .. } | Self::Pass { .. } => "pg_cdc supervisor",
             Self::CleanUp { .. } | Self::Reserve { .. } => "pg_cdc slot keeper",
             Self::Load { .. } => "pg_cdc loader",
             Self::Capture { .. } => "pg_cdc capture",
@@ -63,6 +66,7 @@ impl process::Job for Job {
             Self::Supervise { database }
             | Self::Capture { database, .. }
             | Self::Load { database, .. }
+            | Self::Pass { database, .. }
             | Self::CleanUp { database }
             | Self::Reserve { database }
             | Self::KeepHouse { database, .. }
@@ -78,6 +82,7 @@ impl process::Job for Job {
             Self::CleanUp { .. } => remote::cleanup::run(),
             Self::Reserve { .. } => reservations::create_slots(),
             Self::Load { set, .. } => loader::run(set),
+            Self::Pass { set, .. } => one_pass::begin(set),
             Self::Capture { set, slot_id, .. } => capture::run(set, slot_id),
             Self::KeepHouse { purge, .. } => housekeeper::run(purge),
             Self::Tend { growth, .. } => {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicI64, AtomicU8, AtomicU32, A
 
 use bytemuck::Zeroable;
 
+use super::scans;
 use crate::pg::process::{self, Address};
 use crate::pg::{Error, Local, Lsn, Oid, Result, Timestamp, setting, shmem};
 
@@ -163,6 +164,8 @@ pub struct Seat {
     /// The bits of a number of changes a second.
     rate: AtomicU64,
     complete_at: AtomicI64,
+    /// Not this worker's: there are only as many.
+    scan_log: scans::Log,
 }
 
 static OWN_SEAT: Local<Option<&'static Seat>> = Local::new(None);
@@ -176,6 +179,10 @@ pub fn seats_in(database: Oid) -> impl Iterator<Item = &'static Seat> {
     let database = database.to_u32();
     let all = shmem::get::<Area>().map_or(&[][..], |(_, seats)| seats);
     all.iter().filter(move |seat| database != 0 && seat.database.load(SeqCst) == database)
+}
+
+pub fn scan_logs() -> impl Iterator<Item = &'static scans::Log> {
+    shmem::get::<Area>().into_iter().flat_map(|(_, seats)| seats).map(|seat| &seat.scan_log)
 }
 
 pub fn find_seat(set: i32, slot_id: Option<i64>) -> Option<&'static Seat> {

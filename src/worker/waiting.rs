@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::shared::Seat;
 use super::{loader, prerequisites, shared};
-use crate::catalog::sets::{self, ChangeSet, Interruption};
+use crate::catalog::sets::{self, ChangeSet, Interruption, Vendor};
 use crate::catalog::{self, loads};
 use crate::pg::spi::Sees;
 use crate::pg::text::{quote_identifier, quote_literal};
@@ -27,6 +27,10 @@ pub fn disabled_error(set: &ChangeSet) -> Error {
     if set.interruption == Some(Interruption::Suspension) {
         return Error::wrong_state(format!("change set \"{}\" is suspended", set.name))
             .hint(RESUME_HINT);
+    }
+    if set.vendor == Vendor::SqlServer {
+        return Error::wrong_state("the capture job is stopped")
+            .hint("Run: SELECT sys.sp_cdc_start_job();");
     }
     if set.is_enabled {
         let source = quote_literal(&quote_identifier(&set.source_name));
@@ -72,19 +76,20 @@ pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
     }
     while !has_reached(set, &mut target)? {
         if began.elapsed() >= timeout {
-            let problem = sets::problem(set.id)?
-                .map(|problem| format!("It is being retried after: {}.", problem.message));
-            let message = format!("timed out waiting for change set \"{}\" to catch up", set.name);
-            return Err(Error::new(SqlState::ERRCODE_QUERY_CANCELED, message)
-                .detail(
-                    problem
-                        .unwrap_or_else(|| "It is still working through its backlog.".to_owned()),
-                )
-                .hint("See its state and lag in cdc_monitor.change_sets."));
+            return Err(timed_out(set)?);
         }
         process::wait(LONGEST_POLL.min(began.elapsed() / 50).max(Duration::from_millis(1)));
     }
     Ok(())
+}
+
+pub fn timed_out(set: &ChangeSet) -> Result<Error> {
+    let problem = sets::problem(set.id)?
+        .map(|problem| format!("It is being retried after: {}.", problem.message));
+    let message = format!("timed out waiting for change set \"{}\" to catch up", set.name);
+    Ok(Error::new(SqlState::ERRCODE_QUERY_CANCELED, message)
+        .detail(problem.unwrap_or_else(|| "It is still working through its backlog.".to_owned()))
+        .hint("See its state and lag in cdc_monitor.change_sets."))
 }
 
 /// The end of the source's log when the wait began. Only its worker can ask a remote source.
@@ -154,7 +159,7 @@ fn has_reached(set: &ChangeSet, target: &mut Target) -> Result<bool> {
     Ok(false)
 }
 
-fn not_committed(set: &ChangeSet) -> Error {
+pub fn not_committed(set: &ChangeSet) -> Error {
     Error::wrong_state(format!(
         "change set \"{}\" is waiting for this transaction to commit",
         set.name

@@ -1,6 +1,7 @@
 //! The loop of log-based capture: read, then write what has committed along with the bookmark.
 
 mod admission;
+mod heartbeat;
 mod meter;
 
 use std::collections::VecDeque;
@@ -11,10 +12,12 @@ use rustc_hash::FxHashSet;
 
 use self::admission::Halt;
 pub use self::admission::{admit, is_within_dates};
+use self::heartbeat::Heartbeat;
 use self::meter::Meter;
 use super::duty::{self, Assignment, Duty};
 use super::gap::Gap;
 use super::notifications::{self, Notifier};
+use super::scans::{self, Scan};
 use super::shared::Seat;
 use super::{capture, housekeeper, parking};
 use crate::catalog::sets::{self, ChangeSet, Progress};
@@ -131,6 +134,7 @@ pub struct Delivery<F> {
     player: Player,
     meter: Meter,
     notifier: Notifier,
+    heartbeat: Heartbeat,
 }
 
 /// What one of our transactions did.
@@ -164,6 +168,7 @@ impl<F: Feed> Delivery<F> {
             feed,
             player: Player::default(),
             notifier: Notifier::default(),
+            heartbeat: Heartbeat::new(),
         }
     }
 
@@ -225,6 +230,16 @@ impl<F: Feed> Delivery<F> {
             self.feed.leave();
             xact::run(|| sets::clear_failures(self.set.id))?;
         }
+        if through.is_some() && self.is_heartbeat_due() {
+            self.commit(Self::try_heartbeat)?;
+        }
+        if through.is_some() && waiting == 0 && !is_parking {
+            let through = Clock::from(&self.set).cscn(self.feed.position());
+            scans::record(
+                &self.set,
+                Scan { from: through, through, empty_scans: 1, ..Scan::default() },
+            );
+        }
         self.seat.set_delivered(through.unwrap_or(self.feed.position()));
         if through.is_none() || self.is_stale() {
             return Ok(Outcome::Behind);
@@ -259,6 +274,7 @@ impl<F: Feed> Delivery<F> {
                 };
                 self.targets = Target::load_all(|| tables::in_set(set.id))?;
                 self.feed.configure(&set, &self.targets)?;
+                self.heartbeat.configure(&set)?;
                 self.has_old_problem = sets::problem(set.id)?.is_some();
                 self.is_load_due =
                     self.duty == Duty::Deliver && !loads::pending(set.id)?.is_empty();
@@ -296,17 +312,43 @@ impl<F: Feed> Delivery<F> {
     /// Runs one of our transactions, and lets go of what it has delivered.
     fn commit(&mut self, work: fn(&mut Self) -> Result<Option<Written>>) -> Result<Option<Halt>> {
         self.feed.leave();
-        let before = self.bookmark;
+        let (before, rsid_before, began) =
+            (self.bookmark, self.progress.last_rsid, Timestamp::now());
         let Some(written) = xact::run(|| work(self))? else { return Ok(None) };
         if self.bookmark > before {
             self.unconfirmed.truncate(MOST_UNCONFIRMED - 1);
             self.unconfirmed.push_back((wal::last_commit(), self.bookmark));
+        }
+        if written.transactions > 0 && self.duty != Duty::Park {
+            let scan = self.scan_of(written.transactions, before);
+            scans::record(
+                &self.set,
+                Scan { began: began.0, changes: self.progress.last_rsid - rsid_before, ..scan },
+            );
         }
         self.feed.queue().release(written.transactions);
         self.seat.set_delivered(self.bookmark);
         self.notify();
         housekeeper::tend(written.grown);
         Ok(written.halt)
+    }
+
+    /// Describes the first `count` waiting transactions, which were read from `from` on.
+    fn scan_of(&mut self, count: usize, from: Lsn) -> Scan {
+        let (clock, batch) = (Clock::from(&self.set), &self.feed.queue().waiting()[..count]);
+        Scan {
+            from: clock.cscn(from),
+            through: clock.cscn(self.bookmark),
+            transactions: count as i64,
+            schema_changes: batch
+                .iter()
+                .flat_map(|transaction| transaction.changes.events())
+                .count() as i64,
+            first_commit: clock.cscn(batch[0].commit.position),
+            last_commit: clock.cscn(batch[count - 1].commit.position),
+            last_commit_time: batch[count - 1].commit.time.0,
+            ..Scan::default()
+        }
     }
 
     fn notify(&mut self) {

@@ -8,42 +8,44 @@ use pg_cdc_tests::{Cluster, DATABASE, Session};
 
 use crate::{Size, run_pgbench, seconds, tuned};
 
-struct Backlog<'a> {
-    name: String,
+pub struct Backlog {
+    pub name: String,
     /// Rows inserted and updated in the source.
-    inserts: u32,
-    updates: u32,
-    write: &'a dyn Fn(&Cluster),
+    pub inserts: u32,
+    pub updates: u32,
+    pub write: Box<dyn Fn(&Cluster)>,
 }
 
-pub fn run(size: Size) {
+pub fn backlogs(size: Size) -> [Backlog; 3] {
     let (transactions, rows) = (size.of(100_000), size.rows());
     let bulk_insert = format!(
         "INSERT INTO pgbench_accounts
          SELECT last + n, 1, 0, ''
          FROM (SELECT max(aid) FROM pgbench_accounts) a (last), generate_series(1, {rows}) n"
     );
-    let backlogs = [
+    [
         Backlog {
             name: format!("{transactions} pgbench transactions"),
             inserts: transactions,
             updates: 3 * transactions,
-            write: &|source| _ = run_pgbench(source, DATABASE, transactions),
+            write: Box::new(move |source| _ = run_pgbench(source, DATABASE, transactions)),
         },
         Backlog {
             name: format!("one UPDATE of {rows} rows"),
             inserts: 0,
             updates: rows,
-            write: &|source| source.connect().run(&size.bulk_update()),
+            write: Box::new(move |source| source.connect().run(&size.bulk_update())),
         },
         Backlog {
             name: format!("one INSERT of {rows} rows"),
             inserts: rows,
             updates: 0,
-            write: &|source| source.connect().run(&bulk_insert),
+            write: Box::new(move |source| source.connect().run(&bulk_insert)),
         },
-    ];
+    ]
+}
 
+pub fn run(size: Size) {
     println!("\nDraining a backlog, in source changes a second");
     let titles = [
         "local",
@@ -56,7 +58,7 @@ pub fn run(size: Size) {
     ];
     println!("{:30}{}", "", titles.map(|title| format!("{title:>13}")).concat());
     println!("{:82}{:13.2}{:13.2}{:13.2}", "goal, at least", 2.0, 1.5, 0.7);
-    for backlog in &backlogs {
+    for backlog in &backlogs(size) {
         measure(backlog, size);
     }
 }
@@ -87,9 +89,9 @@ fn measure(backlog: &Backlog, size: Size) {
 
     let subscription = drain_by_subscription(&mut db, &replica);
     let stream = discard_stream(&source);
-    let remote = drain_by_capture(&mut staging, backlog);
+    let remote = drain_by_capture(&mut staging, backlog, 1);
     drop(replica);
-    let local = drain_by_capture(&mut db, backlog);
+    let local = drain_by_capture(&mut db, backlog, 1);
 
     let changes = f64::from(backlog.inserts + backlog.updates);
     let rates =
@@ -153,14 +155,15 @@ fn drain_by_subscription(source: &mut Session, replica: &Cluster) -> f64 {
     elapsed
 }
 
-fn drain_by_capture(db: &mut Session, backlog: &Backlog) -> f64 {
+/// `round` counts the times that the backlog has been written.
+pub fn drain_by_capture(db: &mut Session, backlog: &Backlog, round: u32) -> f64 {
     db.run("CHECKPOINT");
     let elapsed = seconds(|| {
         db.enable_set("bench");
         db.wait_for_capture("bench");
     });
     let rows = TABLES.map(|table| db.count(&format!("{table}_ct")));
-    let expected = backlog.inserts + 2 * backlog.updates;
+    let expected = round * (backlog.inserts + 2 * backlog.updates);
     assert_eq!(rows.iter().sum::<i64>(), expected.into(), "change rows");
     elapsed
 }

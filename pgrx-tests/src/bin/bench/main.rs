@@ -2,6 +2,7 @@
 
 mod drain;
 mod merge;
+mod mssql;
 mod refresh;
 mod sync;
 mod windows;
@@ -12,7 +13,8 @@ use std::time::Instant;
 
 use pg_cdc_tests::{Cluster, ClusterBuilder, server_major};
 
-const USAGE: &str = "usage: bench [drain] [sync] [refresh] [windows] [merge] [--percent 1..100]";
+const USAGE: &str =
+    "usage: bench [drain] [sync] [refresh] [windows] [merge] [mssql] [--percent 1..100]";
 
 /// How much of the full workload to run.
 #[derive(Clone, Copy)]
@@ -86,13 +88,14 @@ fn parse_arguments() -> Option<(Vec<Part>, Size)> {
             "sync" => parts.push(sync::run),
             "refresh" => parts.push(refresh::run),
             "merge" => parts.push(merge::run),
+            "mssql" => parts.push(mssql::run),
             "windows" => parts.push(windows::run),
             "--percent" => percent = arguments.next()?.parse().ok()?,
             _ => return None,
         }
     }
     if parts.is_empty() {
-        parts = vec![drain::run, sync::run, refresh::run, windows::run, merge::run];
+        parts = vec![drain::run, sync::run, refresh::run, windows::run, merge::run, mssql::run];
     }
     let valid = (1..=100).contains(&percent);
     valid.then_some((parts, Size { percent }))

@@ -50,10 +50,8 @@ pub fn run(size: Size) {
     }
 }
 
-/// Creates the source, and a pair of identical targets for each round.
-///
 /// Rows lie in random key order, which is then the order in which statements change them.
-fn create_tables(db: &mut Session, rows: u32) {
+pub fn track_accounts(db: &mut Session, rows: u32) {
     db.run(
         "SELECT setseed(0);
          CREATE TABLE accounts (
@@ -61,6 +59,11 @@ fn create_tables(db: &mut Session, rows: u32) {
     );
     db.run(&insert(&format!("1, {rows}")));
     db.run("SELECT cdc_publish.track('bench', 'accounts')");
+}
+
+/// Creates the source, and a pair of identical targets for each round.
+fn create_tables(db: &mut Session, rows: u32) {
+    track_accounts(db, rows);
     for round in 0..ROUNDS {
         db.run(&format!("CREATE SCHEMA merged_{round}; CREATE SCHEMA by_hand_{round}"));
         db.run(&merge_window(round));
@@ -83,10 +86,10 @@ fn insert(series: &str) -> String {
     )
 }
 
-/// Makes about as many changes as there are rows, and returns their number.
+/// Makes about as many changes as there are rows.
 ///
 /// A fifth are inserts and a tenth deletes. Of the rest, two in seven update the same few rows.
-fn fill_window(db: &mut Session, rows: u32) -> i64 {
+pub fn change_accounts(db: &mut Session, rows: u32) {
     for transaction in 1..=TRANSACTIONS {
         db.run(&format!(
             "{};
@@ -96,6 +99,11 @@ fn fill_window(db: &mut Session, rows: u32) -> i64 {
             insert(&format!("{rows} + {transaction}, {rows} * 6 / 5, {TRANSACTIONS}"))
         ));
     }
+}
+
+/// Returns the number of changes.
+fn fill_window(db: &mut Session, rows: u32) -> i64 {
+    change_accounts(db, rows);
     db.wait_for_capture("bench");
     db.extend_window("bench");
     // Or the worker would decode the targets' WAL while the next merge is timed.
@@ -118,8 +126,8 @@ fn merge_by_hand(round: usize) -> String {
     )
 }
 
-/// Prints one line of results. `statements` gives a round's two: ours, and the hand-written one.
-fn compare(db: &mut Session, name: &str, goal: f64, statements: impl Fn(usize) -> [String; 2]) {
+/// Prints one line of results. `statements` gives a round's two: ours, and its peer.
+pub fn compare(db: &mut Session, name: &str, goal: f64, statements: impl Fn(usize) -> [String; 2]) {
     let mut times = [Vec::new(), Vec::new()];
     for round in 0..ROUNDS {
         let statements = statements(round);

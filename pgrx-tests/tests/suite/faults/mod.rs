@@ -46,6 +46,7 @@ mod loads;
 mod markers;
 mod merging;
 mod monitor;
+mod mssql;
 mod names;
 mod net;
 mod notifications;
