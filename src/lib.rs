@@ -11,6 +11,7 @@ mod reader;
 mod remote;
 mod settings;
 mod store;
+mod streams;
 mod subscribe;
 mod worker;
 

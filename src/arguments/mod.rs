@@ -6,11 +6,12 @@ pub mod options;
 
 use crate::pg::call::Call;
 use crate::pg::datum::{FromSql, Numeric};
-use crate::pg::text::{self, MAX_NAME_LENGTH};
-use crate::pg::{Error, Result, SqlState};
+use crate::pg::text::{self, MAX_NAME_LENGTH, QualifiedName};
+use crate::pg::{Error, Result, SqlState, relation, role};
 
 pub use lists::ListItem;
 
+pub const BAD_STREAMS_PARAMETER: u32 = 23605;
 const MAX_DESCRIPTION_LENGTH: usize = 255;
 
 /// Oracle numbers the same mistake differently in different groups of calls.
@@ -19,6 +20,7 @@ pub enum Family {
     Set,
     Table,
     Subscription,
+    Streams,
 }
 
 #[derive(Clone, Copy)]
@@ -48,7 +50,11 @@ impl<'a> Arguments<'a> {
                 SqlState::ERRCODE_NULL_VALUE_NOT_ALLOWED,
                 format!("parameter \"{parameter}\" must have a value"),
             )
-            .oracle(if self.family == Family::Set { 31499 } else { 31409 })
+            .oracle(match self.family {
+                Family::Set => 31499,
+                Family::Streams => BAD_STREAMS_PARAMETER,
+                _ => 31409,
+            })
             .hint(format!("Pass it as {parameter} => ..."))
         })
     }
@@ -133,9 +139,29 @@ impl<'a> Arguments<'a> {
         Ok((parts.pop(), name))
     }
 
+    /// The name of a queue, a rule or a rule set. Its owner is the caller's name unless it is given.
+    pub fn owned_name(self, parameter: &str) -> Result<QualifiedName> {
+        let (owner, name) = self.qualified_name(parameter)?;
+        Ok(QualifiedName { schema: owner.unwrap_or_else(|| role::name(role::current())), name })
+    }
+
+    /// The same for one that is to be made. The owner must be a role that the caller acts for, or
+    /// a schema that they may create in.
+    pub fn new_owned_name(self, parameter: &str) -> Result<QualifiedName> {
+        let name = self.owned_name(parameter)?;
+        let may_create = |schema| role::may_create_in(role::current(), schema);
+        match role::find(&name.schema).is_some_and(role::acts_for) || relation::find_schema(&name.schema).is_some_and(may_create) {
+            true => Ok(name),
+            false => Err(Error::denied(format!("cannot create {name} under the name \"{}\"", name.schema))
+                .oracle(1031)
+                .hint("Leave the owner out, or name a role that you are a member of or a schema that you may create in.")),
+        }
+    }
+
     fn parse_name(self, parameter: &str, given: &str, most_parts: usize) -> Result<Vec<String>> {
         let (malformed, too_long) = match (self.family, parameter) {
             (Family::Set, _) => (31483, 31507),
+            (Family::Streams, _) => (BAD_STREAMS_PARAMETER, BAD_STREAMS_PARAMETER),
             (Family::Table, "change_table_name") => (31450, 31450),
             (Family::Table, _) => (31409, 31409),
             (Family::Subscription, "change_set_name") => (31449, 31449),

@@ -2,6 +2,7 @@
 
 mod event;
 pub mod layout;
+pub mod lcr;
 mod masks;
 pub mod net;
 pub mod retyping;

@@ -5,7 +5,7 @@ use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::datum::{FromSql, ToSql};
 use super::error::{self, Error, Result};
-use super::text;
+use super::{row, text};
 
 /// The arguments of one call.
 pub struct Call {
@@ -16,12 +16,64 @@ pub struct Call {
 impl Call {
     /// The argument called `name`, unless it is NULL.
     pub fn get<T: FromSql>(&self, name: &str) -> Result<Option<T>> {
-        let (_, type_oid, datum) =
-            self.arguments.iter().find(|(candidate, ..)| candidate == name).ok_or_else(|| {
-                Error::internal(format!("the declaration lacks parameter \"{name}\""))
-            })?;
+        let (type_oid, datum) = self.argument(name)?;
         // SAFETY: the server passes values of the declared types.
-        unsafe { Option::<T>::from_sql(*datum, *type_oid) }
+        unsafe { Option::<T>::from_sql(datum, type_oid) }
+    }
+
+    /// Whether this overload has the input parameter.
+    pub fn has(&self, name: &str) -> bool {
+        self.arguments.iter().any(|(candidate, ..)| candidate == name)
+    }
+
+    pub(super) fn argument(&self, name: &str) -> Result<(Oid, Option<Datum>)> {
+        let found = self.arguments.iter().find(|(candidate, ..)| candidate == name);
+        let found = found.map(|(_, type_oid, datum)| (*type_oid, *datum));
+        found.ok_or_else(|| Error::internal(format!("the declaration lacks parameter \"{name}\"")))
+    }
+
+    /// The result of a procedure, or of a function with several OUT parameters.
+    pub fn record(&self, fields: &[&dyn ToSql]) -> Result<Record> {
+        let (types, values): (Vec<_>, Vec<_>) = fields.iter().map(|field| field.to_sql()).unzip();
+        let mut nulls: Vec<_> = values.iter().map(Option::is_none).collect();
+        let mut datums: Vec<_> =
+            values.iter().map(|value| value.unwrap_or(Datum::null())).collect();
+        let (mut type_oid, mut columns) = (Oid::INVALID, std::ptr::null_mut());
+        // SAFETY: the values are checked against the descriptor.
+        unsafe {
+            pg_sys::get_call_result_type(self.info, &mut type_oid, &mut columns);
+            if columns.is_null()
+                || !row::attributes(columns).iter().map(|column| column.atttypid).eq(types)
+            {
+                return Err(Error::internal("the declaration has other OUT parameters"));
+            }
+            let tuple = pg_sys::heap_form_tuple(
+                pg_sys::BlessTupleDesc(columns),
+                datums.as_mut_ptr(),
+                nulls.as_mut_ptr(),
+            );
+            Ok(Record(type_oid, pg_sys::HeapTupleHeaderGetDatum((*tuple).t_data)))
+        }
+    }
+}
+
+pub struct Record(Oid, Datum);
+
+impl ToSql for Record {
+    fn to_sql(&self) -> (Oid, Option<Datum>) {
+        (self.0, Some(self.1))
+    }
+}
+
+/// # Safety
+/// `info` is the server's.
+unsafe fn result_type(info: pg_sys::FunctionCallInfo) -> Oid {
+    // SAFETY: catalog look-ups.
+    unsafe {
+        match pg_sys::get_func_rettype((*(*info).flinfo).fn_oid) {
+            pg_sys::ANYELEMENTOID => pg_sys::get_fn_expr_rettype((*info).flinfo),
+            declared => declared,
+        }
     }
 }
 
@@ -32,23 +84,30 @@ pub unsafe fn invoke<T: ToSql>(
     info: pg_sys::FunctionCallInfo,
     function: fn(&Call) -> Result<T>,
 ) -> Datum {
-    // SAFETY: input parameters come first in every declaration, so names and arguments line up.
+    // SAFETY: the arguments line up with the declaration's input parameters.
     unsafe {
         error::boundary(|| {
             let oid = (*(*info).flinfo).fn_oid;
             let row =
                 pg_sys::SearchSysCache1(pg_sys::SysCacheIdentifier::PROCOID as i32, oid.into());
             let (mut types, mut names, mut modes) = Default::default();
-            pg_sys::get_func_arg_info(row, &mut types, &mut names, &mut modes);
+            let count = pg_sys::get_func_arg_info(row, &mut types, &mut names, &mut modes) as usize;
             pg_sys::ReleaseSysCache(row);
-            let arguments = (*info).args.as_slice((*info).nargs as usize).iter().enumerate();
-            let arguments = arguments.filter(|_| !names.is_null()).map(|(i, argument)| {
-                let name = text::from_c(*names.add(i)).unwrap_or_default();
-                (name, *types.add(i), (!argument.isnull).then_some(argument.value))
+            let is_input =
+                |index: &usize| modes.is_null() || !b"ot".contains(&(*modes.add(*index) as u8));
+            let declared = (0..count).filter(is_input).filter(|_| !names.is_null());
+            let given = (*info).args.as_slice((*info).nargs as usize).iter().zip(0..);
+            let arguments = declared.zip(given).map(|(index, (argument, position))| {
+                let name = text::from_c(*names.add(index)).unwrap_or_default();
+                let type_oid = match *types.add(index) {
+                    pg_sys::ANYELEMENTOID => pg_sys::get_fn_expr_argtype((*info).flinfo, position),
+                    declared => declared,
+                };
+                (name, type_oid, (!argument.isnull).then_some(argument.value))
             });
             let (type_oid, result) =
                 function(&Call { info, arguments: arguments.collect() })?.to_sql();
-            if type_oid != pg_sys::get_func_rettype(oid) {
+            if type_oid != result_type(info) {
                 return Err(Error::internal("the declaration has another result type"));
             }
             (*info).isnull = result.is_none();

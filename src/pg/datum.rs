@@ -71,9 +71,20 @@ impl<T: SqlType> ToSql for T {
     }
 }
 
-impl<T: SqlType> ToSql for Option<T> {
+/// A Rust type that always stands for one SQL type, which need not be built in.
+pub trait DeclaredType: ToSql {
+    fn oid() -> Oid;
+}
+
+impl<T: SqlType> DeclaredType for T {
+    fn oid() -> Oid {
+        T::OID
+    }
+}
+
+impl<T: DeclaredType> ToSql for Option<T> {
     fn to_sql(&self) -> (Oid, Option<Datum>) {
-        (T::OID, self.as_ref().map(T::datum))
+        self.as_ref().map_or_else(|| (T::oid(), None), T::to_sql)
     }
 }
 
@@ -156,7 +167,8 @@ impl SqlType for String {
 
 impl FromSql for String {
     unsafe fn from_sql(datum: Option<Datum>, type_oid: Oid) -> Result<Self> {
-        let datum = expect(datum, type_oid, &[pg_sys::TEXTOID, pg_sys::NAMEOID])?;
+        let datum =
+            expect(datum, type_oid, &[pg_sys::TEXTOID, pg_sys::NAMEOID, pg_sys::CSTRINGOID])?;
         // SAFETY: the type has been checked.
         Ok(unsafe { output(datum, type_oid) })
     }
@@ -344,3 +356,44 @@ macro_rules! stored_as_keyword {
     };
 }
 pub(crate) use stored_as_keyword;
+
+/// A type in `cdc_streams` that is laid out as `text`.
+#[doc(hidden)]
+pub fn streams_type(name: &str) -> Oid {
+    super::types::find("cdc_streams", name).unwrap_or(Oid::INVALID)
+}
+
+/// Lets a Rust type be the values of such a type, as JSON.
+macro_rules! stored_as_json {
+    ($type:ty, $name:literal) => {
+        #[allow(unsafe_code)]
+        const _: () = {
+            use pgrx::pg_sys::{Datum, TEXTOID};
+            use $crate::pg::datum::{FromSql, SqlType, ToSql, streams_type};
+            use $crate::pg::{Error, Oid, Result};
+
+            impl ToSql for $type {
+                fn to_sql(&self) -> (Oid, Option<Datum>) {
+                    (streams_type($name), serde_json::to_string(self).ok().map(|json| json.datum()))
+                }
+            }
+
+            impl $crate::pg::datum::DeclaredType for $type {
+                fn oid() -> Oid {
+                    streams_type($name)
+                }
+            }
+
+            impl FromSql for $type {
+                unsafe fn from_sql(datum: Option<Datum>, type_oid: Oid) -> Result<Self> {
+                    if type_oid != streams_type($name) {
+                        return Err(Error::internal(concat!("expected a value of type ", $name)));
+                    }
+                    // SAFETY: the type has been checked, and has the layout of `text`.
+                    Ok(serde_json::from_str(&unsafe { String::from_sql(datum, TEXTOID) }?)?)
+                }
+            }
+        };
+    };
+}
+pub(crate) use stored_as_json;

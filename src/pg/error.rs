@@ -95,7 +95,7 @@ impl Error {
 
     /// Puts Oracle's number for this error at the start of the detail.
     pub fn oracle(self, number: u32) -> Self {
-        self.numbered(format!("ORA-{number}"))
+        self.numbered(format!("ORA-{number:05}"))
     }
 
     /// Takes Oracle's number out of the detail.

@@ -13,7 +13,16 @@ use crate::subscribe::lookup;
 use crate::worker::synchronous;
 
 pub fn is_system_schema(name: &str) -> bool {
-    const OURS: [&str; 6] = [
+    const OURS: [&str; 15] = [
+        "cdc_streams",
+        "cdc_streams_adm",
+        "cdc_streams_auth",
+        "cdc_streams_messaging",
+        "cdc_apply_adm",
+        "cdc_rule_adm",
+        "cdc_aqadm",
+        "cdc_aq",
+        "cdc_flashback",
         "cdc_capture_adm",
         "cdc_internal",
         "cdc_publish",

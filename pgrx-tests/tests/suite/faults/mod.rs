@@ -66,6 +66,7 @@ mod sharing;
 mod size;
 mod spelling;
 mod stops;
+mod streams;
 mod synchronous;
 mod tracking;
 mod unchanged;

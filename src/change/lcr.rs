@@ -1,0 +1,94 @@
+//! Streams' logical change records, and values that carry their type.
+//!
+//! Values are text in [`FIXED_FORMATS`](crate::pg::setting::FIXED_FORMATS), and types go by name. That
+//! is exact, and means the same after a dump or on another server.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::pg::Timestamp;
+use crate::pg::datum::stored_as_json;
+
+/// A value or NULL.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Typed {
+    /// As SQL that means the same under any `search_path`, without a length or a precision.
+    #[serde(rename = "type")]
+    pub type_name: String,
+    pub text: Option<String>,
+}
+
+/// `cdc_streams.anydata`.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AnyData {
+    Value(Typed),
+    Row(Box<RowLcr>),
+    Ddl(Box<DdlLcr>),
+}
+
+/// What both kinds of record have. Names are the real ones, and not as the dictionary shows them.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Header {
+    pub source_database: Option<String>,
+    /// In upper case, such as `INSERT` or `ALTER TABLE`.
+    pub command_type: String,
+    pub object_owner: Option<String>,
+    pub object_name: Option<String>,
+    pub tag: Option<Vec<u8>>,
+    pub transaction_id: Option<String>,
+    pub scn: Option<i64>,
+    pub commit_scn: Option<i64>,
+    pub commit_time: Option<Timestamp>,
+    pub source_time: Option<Timestamp>,
+    pub position: Option<Vec<u8>>,
+    /// The extra attributes, by their names in lower case.
+    pub attributes: BTreeMap<String, Typed>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Unit {
+    pub column: String,
+    pub value: Typed,
+}
+
+/// `cdc_streams."lcr$_row_record"`. A captured update has every column's old value, and the new
+/// values of those that changed.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RowLcr {
+    pub header: Header,
+    pub old: Vec<Unit>,
+    pub new: Vec<Unit>,
+}
+
+/// `cdc_streams."lcr$_ddl_record"`.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct DdlLcr {
+    pub header: Header,
+    pub object_type: Option<String>,
+    pub text: String,
+    pub logon_user: Option<String>,
+    pub current_schema: Option<String>,
+    /// The whole `search_path` that a captured statement ran under.
+    pub search_path: Option<String>,
+    pub base_table_owner: Option<String>,
+    pub base_table_name: Option<String>,
+}
+
+impl AnyData {
+    pub fn header(&self) -> Option<&Header> {
+        match self {
+            Self::Value(_) => None,
+            Self::Row(lcr) => Some(&lcr.header),
+            Self::Ddl(lcr) => Some(&lcr.header),
+        }
+    }
+}
+
+stored_as_json!(AnyData, "anydata");
+stored_as_json!(RowLcr, "lcr$_row_record");
+stored_as_json!(DdlLcr, "lcr$_ddl_record");

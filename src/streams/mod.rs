@@ -1,0 +1,3 @@
+//! Oracle Streams and Advanced Queuing: the extension `pg_cdc_streams`.
+
+mod lcr;
