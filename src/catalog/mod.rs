@@ -95,6 +95,18 @@ pub fn is_being_dumped() -> Result<bool> {
     )
 }
 
+/// Whether the process, or the one that holds `key`, waits for this one, if only through others.
+pub fn blocks(pid: Option<i32>, key: crate::pg::lock::Key) -> Result<bool> {
+    query_one(
+        "WITH RECURSIVE waiter (pid) AS (
+             SELECT $1 UNION SELECT l.pid FROM pg_locks l JOIN pg_database d ON d.oid = l.database
+                             WHERE locktype = 'userlock' AND granted AND datname = current_database() AND (objsubid, objid::int8) = ($2, $3)
+             UNION SELECT blocker FROM waiter, unnest(pg_blocking_pids(pid)) AS blocker)
+         SELECT EXISTS (SELECT FROM waiter WHERE pg_backend_pid() = ANY (pg_blocking_pids(pid)))",
+        &[&pid, &i32::from(key.class), &(key.id as i64)],
+    )
+}
+
 fn announce_load(set: i32, is_synchronous: bool) {
     record(set, is_synchronous, true);
 }

@@ -18,7 +18,7 @@ use crate::store::{follow, positions};
 const PAUSE: Duration = Duration::from_millis(100);
 
 /// Held for as long as a loader of the set runs.
-fn key(set: i32) -> Key {
+pub(super) fn key(set: i32) -> Key {
     Key { class: 3, id: set as u64 }
 }
 

@@ -13,6 +13,7 @@ use crate::store::positions;
 
 pub const RESUME_HINT: &str = "Have a superuser run: SELECT cdc_publish.resume_capture();";
 const LONGEST_POLL: Duration = Duration::from_millis(20);
+const BLOCKER_POLL: Duration = Duration::from_millis(200);
 
 /// The error that tells a caller why a set has stopped, if it has.
 pub fn stop_error(set: &ChangeSet) -> Result<Option<Error>> {
@@ -70,7 +71,12 @@ pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
     } else if !loader::due(set.id)?.is_empty() {
         loader::revive(set.id)?;
     }
+    let mut last_look = began;
     while !has_reached(set, &mut target)? {
+        if last_look.elapsed() >= BLOCKER_POLL {
+            check_not_blocking(set)?;
+            last_look = Instant::now();
+        }
         if began.elapsed() >= timeout {
             let problem = sets::problem(set.id)?
                 .map(|problem| format!("It is being retried after: {}.", problem.message));
@@ -85,6 +91,22 @@ pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
         process::wait(LONGEST_POLL.min(began.elapsed() / 50).max(Duration::from_millis(1)));
     }
     Ok(())
+}
+
+/// The server cannot see this deadlock, since we poll.
+fn check_not_blocking(set: &ChangeSet) -> Result<()> {
+    let worker = shared::find_seat(set.id, set.slot_id).map(Seat::pid);
+    match catalog::blocks(worker, loader::key(set.id))? {
+        false => Ok(()),
+        true => Err(Error::new(
+            SqlState::ERRCODE_LOCK_NOT_AVAILABLE,
+            format!(
+                "change set \"{}\" is waiting for a lock that this transaction holds",
+                set.name
+            ),
+        )
+        .hint("Try again in a new transaction, before it reads the set's views or change tables.")),
+    }
 }
 
 /// The end of the source's log when the wait began. Only its worker can ask a remote source.
