@@ -38,3 +38,16 @@ pub fn untracked_among(tables: &[Oid]) -> Result<Vec<(i32, Oid)>> {
         &[&tables],
     )
 }
+
+/// Takes a change table that is being dropped out of the subscription that `track` made, if its
+/// source is gone or has become a partition. The subscription would otherwise be of no more use.
+pub fn let_go_of(table: i32) -> Result<()> {
+    execute(
+        "DELETE FROM cdc_internal.subscribed_table v
+         USING cdc_internal.change_table t JOIN cdc_internal.tracking USING (set_id)
+               JOIN cdc_internal.change_set s ON s.id = t.set_id JOIN cdc_internal.subscription b ON b.name = s.name
+         WHERE t.id = $1 AND (v.handle, v.table_id) = (b.handle, t.id)
+           AND (t.is_source_dropped OR EXISTS (SELECT FROM pg_class WHERE oid = t.source AND relispartition))",
+        &[&table],
+    )
+}

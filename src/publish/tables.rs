@@ -162,7 +162,7 @@ pub fn create(call: &Call) -> Result<()> {
 
     let set = lookup::set(&set_name, 31415)?;
     let mut set = match set.publisher {
-        Some(_) => super::sets::lock_own(&set)?,
+        Some(_) => super::tracking::lock_for_adding(&set)?,
         None => set,
     };
     lookup::check_not_ended(&set)?;
@@ -225,7 +225,7 @@ fn on_content_change(arguments: Arguments) -> Result<Option<OnContentChange>> {
 }
 
 /// A set holds WAL only while it has tables. Its worker makes the slot once we have committed.
-fn claim_slot(set: &mut ChangeSet) -> Result<()> {
+pub fn claim_slot(set: &mut ChangeSet) -> Result<()> {
     prerequisites::check_settings()?;
     if set.slot_id.is_some() {
         return Ok(());
@@ -410,6 +410,7 @@ pub fn remove(call: &Call) -> Result<()> {
 
 /// Ends the capture of a change table that has been dropped.
 pub fn forget(table: &ChangeTable) -> Result<()> {
+    catalog::tracking::let_go_of(table.id)?;
     tables::delete(table)?;
     if !table.is_synchronous {
         let mut set = sets::lock(table.set_id, Mode::Exclusive)?;

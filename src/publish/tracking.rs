@@ -1,11 +1,14 @@
 //! A set, its change tables and a subscription to them, in one call. The steps are the public
 //! calls, made with the publisher's own rights.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use crate::arguments::{Arguments, Family};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::subscriptions::{self, SubscribedTable};
 use crate::catalog::{tables, tracking};
 use crate::pg::call::Call;
+use crate::pg::lock::{Key, Mode};
 use crate::pg::result_set::ResultSet;
 use crate::pg::spi::{self, Parameters, Sees, Sql};
 use crate::pg::text::{self, MAX_NAME_LENGTH, QualifiedName, quote_identifier};
@@ -28,6 +31,28 @@ fn find(name: &str) -> Result<Option<ChangeSet>> {
         )
         .hint("Choose another name, or use the calls for change sets.")),
     }
+}
+
+/// Locks the caller's set for a new change table. The application's DDL adds tables to a tracking
+/// set, so there the mode keeps out everyone but others who add, unless the set needs a slot.
+pub fn lock_for_adding(set: &ChangeSet) -> Result<ChangeSet> {
+    if set.slot_id.is_some()
+        && set.publisher.is_some_and(role::acts_for)
+        && tracking::view_schema(set.id)?.is_some()
+    {
+        let set = sets::lock(set.id, Mode::RowExclusive)?;
+        if set.slot_id.is_some() {
+            return Ok(set);
+        }
+    }
+    super::sets::lock_own(set)
+}
+
+/// Whether the name is free, and no open transaction is about to give it to another table's view.
+fn reserve(name: &QualifiedName) -> bool {
+    let id = BuildHasherDefault::<DefaultHasher>::new().hash_one((&name.schema, &name.name));
+    let is_free = || relation::find_qualified(name).is_none();
+    is_free() && Key { class: 16, id }.try_lock(Mode::Exclusive) && is_free()
 }
 
 /// Runs `add` on the set, which it first makes if need be, and returns all of its views.
@@ -73,11 +98,7 @@ fn free_name(set: &ChangeSet, source: &QualifiedName) -> Result<QualifiedName> {
     let numbered = (2..).map(|number| format!("{plain}_{number}"));
     let is_free = |name: &String| {
         ["", "_ct", "_net"].iter().all(|suffix| {
-            relation::find_qualified(&QualifiedName {
-                schema: schema.clone(),
-                name: format!("{name}{suffix}"),
-            })
-            .is_none()
+            reserve(&QualifiedName { schema: schema.clone(), name: format!("{name}{suffix}") })
         })
     };
     let name = [plain.clone(), long].into_iter().chain(numbered).find(is_free).unwrap_or_default();
@@ -154,6 +175,8 @@ pub fn track_schema(caller: &Call) -> Result<ResultSet> {
     lookup::check_may_use(role::current(), found, &schema)?;
     with_set(caller, |set| {
         tracking::add_schema(set.id, &schema)?;
+        // Even if the schema is empty, or the application's first CREATE TABLE would lock the set.
+        lookup::check_not_ended(set).and_then(|()| super::tables::claim_slot(&mut set.clone()))?;
         tracking::untracked_in(set.id, &schema)?
             .into_iter()
             .try_for_each(|source| add_table(set, source, false))
