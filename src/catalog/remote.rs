@@ -121,8 +121,10 @@ pub struct RemoteTable {
     pub is_displaced: bool,
     /// Its place in the publication, as last seen. `None` until it has one.
     pub membership: Option<String>,
-    /// The numbers of its key's columns, when it was published.
+    /// The numbers of its key's columns, as last seen.
     pub key: Option<Vec<i16>>,
+    /// A position in the source's log by which it had that key, if it has had another.
+    pub key_since: Option<u64>,
     pub has_deferrable_key: bool,
     /// As of the set's bookmark.
     pub layout: Layout,

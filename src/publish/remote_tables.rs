@@ -70,6 +70,7 @@ pub fn add(
                 is_displaced: false,
                 membership: None,
                 key: table.key_columns.clone(),
+                key_since: None,
                 has_deferrable_key: table.has_deferrable_key,
                 layout,
                 identities,

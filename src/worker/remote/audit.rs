@@ -179,6 +179,12 @@ fn examine(
         known.identities.extend(steps.identities);
         remote::save_table(set.id, &known)?;
     }
+    if (&known.key, known.has_deferrable_key) != (&table.key_columns, table.has_deferrable_key) {
+        (known.key, known.has_deferrable_key) =
+            (table.key_columns.clone(), table.has_deferrable_key);
+        known.key_since = Some(server.new_position()?.0);
+        remote::save_table(set.id, &known)?;
+    }
     if known.is_displaced && !standing.is_displaced {
         known.is_displaced = false;
         remote::save_table(set.id, &known)?;
