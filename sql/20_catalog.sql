@@ -123,6 +123,7 @@ CREATE TABLE cdc_internal.change_column (
     added_after bigint NOT NULL,
     added_at bigint,
     initial_value text,
+    initial_type text,
     PRIMARY KEY (table_id, name)
 );
 
@@ -234,6 +235,7 @@ CREATE TABLE cdc_internal.subscribed_table (
     net_schema text,
     net_name text,
     net_key text[] COLLATE "C",
+    net_key_since bigint,
     UNIQUE (handle, table_id)
 );
 CREATE INDEX ON cdc_internal.subscribed_table (table_id);
@@ -241,7 +243,7 @@ CREATE INDEX ON cdc_internal.subscribed_table (table_id);
 CREATE TABLE cdc_internal.merge_target (
     handle integer,
     table_id integer,
-    relation regclass,
+    relation regclass UNIQUE,
     method text NOT NULL,
     merged_through bigint NOT NULL,
     not_before timestamptz,

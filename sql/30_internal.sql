@@ -15,6 +15,8 @@ CREATE FUNCTION cdc_internal.net_operation(plan bytea, operation character, rsid
     IMMUTABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_net_operation';
 CREATE FUNCTION cdc_internal.has_deferrable_key(table_id integer) RETURNS boolean
     STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_has_deferrable_key';
+CREATE FUNCTION cdc_internal.refuse_former_key(cscn bigint) RETURNS boolean
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_refuse_former_key';
 
 -- The triggers on source tables.
 CREATE FUNCTION cdc_internal.on_trigger() RETURNS trigger

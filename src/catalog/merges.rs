@@ -1,6 +1,7 @@
 //! The tables that windows are merged into, and how far each has got.
 
 use super::{execute, query, query_one, query_optional};
+use crate::change::Operation;
 use crate::pg::datum::{Keyword, stored_as_keyword};
 use crate::pg::spi::record;
 use crate::pg::{Oid, Result, Timestamp};
@@ -48,6 +49,15 @@ pub fn find(handle: i32, table: i32, schema: Oid) -> Result<Option<MergeTarget>>
     )
 }
 
+/// The state of whichever source has the table as its target.
+pub fn holder_of(relation: Oid) -> Result<Option<MergeTarget>> {
+    query_optional("SELECT * FROM cdc_internal.merge_target WHERE relation = $1", &[&relation])
+}
+
+pub fn forget(relation: Oid) -> Result<()> {
+    execute("DELETE FROM cdc_internal.merge_target WHERE relation = $1", &[&relation])
+}
+
 /// Writes nothing if nothing has changed.
 pub fn save(target: &MergeTarget) -> Result<()> {
     execute(
@@ -67,17 +77,60 @@ record! {
         pub rsid: i64,
         /// What an `X` row says. `None` where the rows that follow are all that the source has.
         pub loss: Option<String>,
+        /// Whether it is the `X` row of the source's being dropped.
+        pub is_drop: bool,
     }
 }
 
 /// In order.
 pub fn breaks(table: i32, after: i64, through: i64) -> Result<Vec<Break>> {
     query(
-        "SELECT cscn, rsid, CASE operation WHEN 'X' THEN cause END AS loss FROM cdc_internal.marker
+        "SELECT cscn, rsid, CASE operation WHEN 'X' THEN cause END AS loss,
+                operation = 'X' AND EXISTS (
+                    SELECT FROM cdc_internal.ddl_history h WHERE (h.table_id, h.cscn, h.operation) = ($1, m.cscn, $4)) AS is_drop
+         FROM cdc_internal.marker m
          WHERE table_id = $1 AND cscn > $2 AND cscn <= $3
-         UNION SELECT cscn, 0, NULL FROM cdc_internal.load WHERE table_id = $1 AND cscn > $2 AND cscn <= $3
+         UNION SELECT cscn, 0, NULL, false FROM cdc_internal.load WHERE table_id = $1 AND cscn > $2 AND cscn <= $3
          ORDER BY 1, 2",
-        &[&table, &after, &through],
+        &[&table, &after, &through, &(Operation::Drop as i32)],
+    )
+}
+
+pub fn is_altered_after(table: i32, cscn: i64) -> Result<bool> {
+    query_one(
+        "SELECT EXISTS (SELECT FROM cdc_internal.ddl_history WHERE table_id = $1 AND cscn > $2 AND operation = $3)",
+        &[&table, &cscn, &(Operation::Alter as i32)],
+    )
+}
+
+/// The type that a column's initial value was written in, if that is one of the server's own.
+pub fn initial_type(table: i32, column: &str) -> Result<Option<String>> {
+    query_one(
+        "SELECT initial_type FROM cdc_internal.change_column WHERE table_id = $1 AND name = $2",
+        &[&table, &column],
+    )
+}
+
+pub fn has_comment(table: Oid, comment: &str) -> Result<bool> {
+    query_one("SELECT obj_description($1, 'pg_class') IS NOT DISTINCT FROM $2", &[&table, &comment])
+}
+
+record! {
+    pub struct Index {
+        pub relation: Oid,
+        pub name: String,
+        pub is_primary: bool,
+        pub columns: Vec<String>,
+    }
+}
+
+/// The table's indexes whose names start with `prefix`.
+pub fn indexes(table: Oid, prefix: &str) -> Result<Vec<Index>> {
+    query(
+        "SELECT c.oid AS relation, c.relname::text AS name, indisprimary AS is_primary,
+                ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = $1 AND attnum = ANY (indkey)) AS columns
+         FROM pg_index JOIN pg_class c ON c.oid = indexrelid WHERE indrelid = $1 AND starts_with(c.relname, $2)",
+        &[&table, &prefix],
     )
 }
 

@@ -133,7 +133,7 @@ record! {
         pub columns: Vec<String>,
         /// Whether the subscriber asked for all columns.
         pub has_all_columns: bool,
-        /// A condition in SQL, and the columns that it reads.
+        /// A condition in SQL as it was first written, and the columns that it reads.
         pub row_filter: Option<String>,
         pub filter_columns: Vec<String>,
         /// It rests on `view`, and exists while the source has a key.
@@ -142,6 +142,8 @@ record! {
         pub net_schema: Option<String>,
         pub net_name: Option<String>,
         pub net_key: Option<Vec<String>>,
+        /// Rows up to this `cscn$` need not obey it. `None` while it is the key that was subscribed to.
+        pub net_key_since: Option<i64>,
     }
 }
 
@@ -193,8 +195,15 @@ pub fn add_table(table: &SubscribedTable) -> Result<()> {
 
 pub fn update_table(table: &SubscribedTable) -> Result<()> {
     execute(
-        "UPDATE cdc_internal.subscribed_table SET view = $2, columns = $3, net_view = $4, net_key = $5 WHERE id = $1",
-        &[&table.id, &table.view, &table.columns, &table.net_view, &table.net_key],
+        "UPDATE cdc_internal.subscribed_table SET view = $2, columns = $3, net_view = $4, net_key = $5, net_key_since = $6 WHERE id = $1",
+        &[
+            &table.id,
+            &table.view,
+            &table.columns,
+            &table.net_view,
+            &table.net_key,
+            &table.net_key_since,
+        ],
     )
 }
 

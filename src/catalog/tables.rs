@@ -315,7 +315,11 @@ pub fn set_initial_value(
     value: Option<&str>,
 ) -> Result<()> {
     execute(
-        "UPDATE cdc_internal.change_column SET added_at = $3, initial_value = $4 WHERE table_id = $1 AND source_number = $2",
+        "UPDATE cdc_internal.change_column c SET added_at = $3, initial_value = $4, initial_type = (
+             SELECT format_type(y.oid, a.atttypmod)
+             FROM cdc_internal.change_table t JOIN pg_attribute a ON a.attrelid = t.relation JOIN pg_type y ON y.oid = a.atttypid
+             WHERE t.id = $1 AND a.attname = c.name AND y.typnamespace = 'pg_catalog'::regnamespace)
+         WHERE table_id = $1 AND source_number = $2",
         &[&table, &source_number, &rsid, &value],
     )
 }

@@ -2,10 +2,10 @@
 
 use std::ptr::null_mut;
 
-use pgrx::pg_sys::{self, ParseExprKind};
+use pgrx::pg_sys::{self, Oid, ParseExprKind};
 
 use super::error::{self, Error, Result, SqlState};
-use super::lock::Mode;
+use super::lock::{self, Mode};
 use super::relation::Relation;
 use super::{ffi, pointers, role, setting, text};
 
@@ -58,12 +58,50 @@ pub fn parse(table: &Relation, given: &str) -> Result<Condition> {
             .skip(1)
             .map(|member| (member + pg_sys::FirstLowInvalidHeapAttributeNumber) as i16)
             .collect();
-        let context = pg_sys::deparse_context_for(c"changes".as_ptr(), table.oid());
-        let write =
-            || Ok(text::from_c(pg_sys::deparse_expression(expression, context, false, false)));
-        let sql = role::run_as(role::current(), || setting::with(&setting::FIXED_FORMATS, write))?;
-        Ok(Condition { sql: sql.unwrap_or_default(), columns })
+        Ok(Condition { sql: deparse(expression, table.oid())?, columns })
     })
+}
+
+/// The condition `c` of a view that is `SELECT ... FROM table WHERE ... AND (b OR c)`. `None` if
+/// its owner has made it something else.
+pub fn last_of_view(view: Oid, table: Oid) -> Result<Option<String>> {
+    lock::relation(view, Mode::AccessShare);
+    let Some(open) =
+        Relation::open(view).filter(|open| open.class().relkind as u8 == pg_sys::RELKIND_VIEW)
+    else {
+        return Ok(None);
+    };
+    // SAFETY: a view has a query, of which this changes only a copy. Nodes are read by their tags.
+    unsafe {
+        let query = &*pg_sys::copyObjectImpl(pg_sys::get_view_query(open.raw).cast())
+            .cast::<pg_sys::Query>();
+        let operands = |node: *mut pg_sys::Node| match node.as_ref() {
+            Some(tagged) if tagged.type_ == pg_sys::NodeTag::T_BoolExpr => {
+                pointers((*node.cast::<pg_sys::BoolExpr>()).args)
+            }
+            _ => Vec::new(),
+        };
+        let alternatives =
+            operands((*query.jointree).quals).pop().map(operands).unwrap_or_default();
+        let [_, condition] = alternatives[..] else { return Ok(None) };
+        let entries = pointers::<pg_sys::RangeTblEntry>(query.rtable);
+        let index = entries.iter().position(|entry| (**entry).relid == table);
+        let Some(index) = index else { return Ok(None) };
+        pg_sys::ChangeVarNodes(condition, index as i32 + 1, 1, 0);
+        deparse(condition, table).map(Some)
+    }
+}
+
+/// # Safety
+/// `expression` has been analyzed, with `table` as its first relation.
+unsafe fn deparse(expression: *mut pg_sys::Node, table: Oid) -> Result<String> {
+    // SAFETY: the context has that one relation.
+    let write = || unsafe {
+        let context = pg_sys::deparse_context_for(c"changes".as_ptr(), table);
+        Ok(text::from_c(pg_sys::deparse_expression(expression, context, false, false))
+            .unwrap_or_default())
+    };
+    role::run_as(role::current(), || setting::with(&setting::FIXED_FORMATS, write))
 }
 
 unsafe fn only_expression(select: &pg_sys::SelectStmt) -> Option<*mut pg_sys::Node> {

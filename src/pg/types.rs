@@ -115,6 +115,28 @@ impl Type {
             && (collation == Oid::INVALID || unsafe { pg_sys::get_collation_isdeterministic(collation) })
     }
 
+    /// The equality operator of its default operator class, as SQL for any `search_path`.
+    pub fn equality(self) -> String {
+        // SAFETY: catalog look-ups. The names are copied before the row is released.
+        unsafe {
+            let operator =
+                (*pg_sys::lookup_type_cache(self.oid, pg_sys::TYPECACHE_EQ_OPR as i32)).eq_opr;
+            let found = pg_sys::SearchSysCache1(
+                pg_sys::SysCacheIdentifier::OPEROID as i32,
+                operator.into(),
+            );
+            if found.is_null() {
+                return "=".to_owned();
+            }
+            let row = &*pg_sys::heap_tuple_get_struct::<pg_sys::FormData_pg_operator>(found);
+            let schema =
+                text::from_c(pg_sys::get_namespace_name(row.oprnamespace)).unwrap_or_default();
+            let name = text::from_c(row.oprname.data.as_ptr()).unwrap_or_default();
+            pg_sys::ReleaseSysCache(found);
+            format!("OPERATOR({}.{name})", text::quote_identifier(&schema))
+        }
+    }
+
     /// Only built-in types keep their OIDs.
     pub fn may_be_restored_as(self, restored: Self) -> bool {
         self == restored || !self.is_built_in() && !restored.is_built_in()

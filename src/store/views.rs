@@ -4,12 +4,28 @@
 //! read. It fetches its window's bounds when it runs: moving the window takes no DDL.
 
 use super::layout::Control;
+use super::positions::Clock;
 use super::{net, owner_of, run_ddl};
+use crate::catalog::remote;
 use crate::catalog::segments::{self, Grant};
 use crate::catalog::subscriptions::{self, SubscribedTable};
 use crate::catalog::tables::ChangeTable;
+use crate::pg::call::{Call, export};
 use crate::pg::text::{QualifiedName, quote_identifier, quote_list};
-use crate::pg::{Error, Oid, Result, error, relation, xact};
+use crate::pg::{Error, Lsn, Oid, Result, condition, error, relation, wal, xact};
+
+export!(cdc_refuse_former_key = refuse_former_key);
+
+/// The `net_key_since` of a source that has lost its key.
+const NO_KEY: i64 = i64::MAX;
+
+/// The filter as SQL. It is read from the view, where it has followed whatever was renamed.
+pub fn row_filter(table: &ChangeTable, subscribed: &SubscribedTable) -> Result<Option<String>> {
+    let Some(first) = &subscribed.row_filter else { return Ok(None) };
+    let present =
+        subscribed.view.map(|view| condition::last_of_view(view, table.relation)).transpose()?;
+    Ok(Some(present.flatten().unwrap_or_else(|| first.clone())))
+}
 
 fn window_query(table: &ChangeTable, subscribed: &SubscribedTable) -> String {
     let (handle, id) = (subscribed.handle, table.id);
@@ -23,6 +39,7 @@ fn window_query(table: &ChangeTable, subscribed: &SubscribedTable) -> String {
             .iter()
             .filter(|column| Control::named(column) != Some(Control::Operation));
         columns = format!("{operation}, {}", quote_list(others));
+        // `row_filter` finds the condition by its place.
         filter = format!(r#"AND ("operation$" IN ('T', 'X', 'DD') OR {condition})"#);
     }
     // The subqueries run once and prune segments. The first runs even if no segment has a row,
@@ -97,6 +114,7 @@ fn define(
     place: &Place,
     net_place: Option<Place>,
 ) -> Result<()> {
+    subscribed.row_filter = row_filter(table, subscribed)?;
     let columns = &subscribed.columns;
     subscribed.view =
         Some(place.define(subscribed.view.is_some(), &window_query(table, subscribed), columns)?);
@@ -107,15 +125,58 @@ fn define(
         grants: None,
     });
     let Some(net_place) = net_place.or(new) else { return Ok(()) };
-    let former =
-        subscribed.net_key.take().filter(|key| key.iter().all(|column| columns.contains(column)));
-    subscribed.net_key = net::key_of(table, columns)?.or(former);
+    if let Some((key, since)) = changed_key(table, subscribed)? {
+        (subscribed.net_key, subscribed.net_key_since) = (Some(key), Some(since));
+    }
+    subscribed.net_key.take_if(|key| !key.iter().all(|column| columns.contains(column)));
     if let Some(key) = &subscribed.net_key {
-        let query = net::query(table, &place.name.to_string(), columns, key);
+        let rows = match subscribed.net_key_since {
+            None => place.name.to_string(),
+            Some(since) => format!(
+                r#"(SELECT * FROM {} WHERE CASE WHEN "cscn$" > {since} OR "operation$" IN ('T', 'X', 'DD') THEN true
+                                           ELSE cdc_internal.refuse_former_key("cscn$") END)"#,
+                place.name
+            ),
+        };
+        let query = net::query(table, &rows, columns, key);
         subscribed.net_view =
             Some(net_place.define(subscribed.net_view.is_some(), &query, columns)?);
     }
     Ok(())
+}
+
+/// The `net_key` and `net_key_since` that the source now calls for, if they are others.
+fn changed_key(
+    table: &ChangeTable,
+    subscribed: &SubscribedTable,
+) -> Result<Option<(Vec<String>, i64)>> {
+    let former = subscribed.net_key.as_ref().filter(|_| subscribed.net_key_since != Some(NO_KEY));
+    let is_former = |key: &Vec<String>| {
+        former.is_some_and(|former| {
+            former.len() == key.len() && key.iter().all(|column| former.contains(column))
+        })
+    };
+    Ok(match net::key_of(table, &subscribed.columns)? {
+        _ if table.is_source_dropped => None,
+        None => former.map(|former| (former.clone(), NO_KEY)),
+        Some(key) if is_former(&key) => None,
+        Some(key) => Some((key, Clock::from(table).cscn(after_change_of_key(table)?))),
+    })
+}
+
+/// The change has been seen, so it has committed, though capture may have yet to come to it.
+fn after_change_of_key(table: &ChangeTable) -> Result<Lsn> {
+    let Some(source) = table.remote_source else { return Ok(wal::end()) };
+    Ok(Lsn(remote::find_table(table.set_id, source)?
+        .and_then(|known| known.key_since)
+        .unwrap_or(0)))
+}
+
+fn refuse_former_key(call: &Call) -> Result<bool> {
+    let cscn: i64 = call.get("cscn")?.unwrap_or_default();
+    Err(Error::wrong_state("this window has no net changes, since its source's key has been changed or dropped")
+        .detail(format!("The rows at cscn$ {cscn} need not obey the key."))
+        .hint("Read this window from the plain view. The net view has the later ones, once the source has a key."))
 }
 
 pub fn create(
@@ -124,6 +185,8 @@ pub fn create(
     table: &ChangeTable,
     mut subscribed: SubscribedTable,
 ) -> Result<()> {
+    subscribed.net_key =
+        net::key_of(table, &subscribed.columns)?.filter(|_| subscribed.net_name.is_some());
     define(table, &mut subscribed, &Place { name: name.clone(), owner, grants: None }, None)?;
     subscriptions::add_table(&subscribed)
 }
@@ -151,9 +214,7 @@ pub fn follow_keys(handle: i32, tables: &[ChangeTable]) -> Result<()> {
         let Some(table) = tables.iter().find(|table| subscribed.table_id == Some(table.id)) else {
             continue;
         };
-        if net::key_of(table, &subscribed.columns)?
-            .is_some_and(|key| Some(key) != subscribed.net_key)
-        {
+        if changed_key(table, &subscribed)?.is_some() {
             extend(table, subscribed, &[])?;
         }
     }
@@ -184,18 +245,23 @@ pub fn rebuild_around(
         if let Some(place) =
             Place::with_grants(subscribed.view.filter(|_| columns.iter().any(is_read)))?
         {
-            removed.push((subscribed.id, place, Place::with_grants(subscribed.net_view)?));
+            removed.push((
+                subscribed.id,
+                place,
+                Place::with_grants(subscribed.net_view)?,
+                row_filter(table, &subscribed)?,
+            ));
             remove(&subscribed, false)?;
         }
     }
     change()?;
     for subscribed in subscriptions::of_table(table.id)? {
-        let Some((_, place, net_place)) =
+        let Some((_, place, net_place, row_filter)) =
             removed.extract_if(.., |(id, ..)| *id == subscribed.id).next()
         else {
             continue;
         };
-        let bare = SubscribedTable { view: None, net_view: None, ..subscribed };
+        let bare = SubscribedTable { view: None, net_view: None, row_filter, ..subscribed };
         let mut rebuilt = bare.clone();
         match xact::attempt(|| define(table, &mut rebuilt, &place, net_place)) {
             // A filter or a key may no longer fit, and one subscriber must not stop the set.

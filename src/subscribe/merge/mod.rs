@@ -1,21 +1,26 @@
 //! Applying a window to tables of the subscriber's, with the caller's rights.
 
+mod breaks;
+mod claims;
+mod columns;
+mod field;
+mod key;
 mod seed;
 mod statement;
 mod target;
 
 use self::statement::{Batch, Rows};
-use self::target::{Standing, Target};
+use self::target::Target;
 use super::lookup;
 use super::windows::{self, Extension};
 use crate::arguments::{Arguments, Family};
-use crate::catalog::merges::{self, Break, Method};
+use crate::catalog::merges::{self, Method};
+use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::subscriptions::{self, Subscription};
-use crate::catalog::tables;
 use crate::pg::call::Call;
 use crate::pg::datum::Keyword;
 use crate::pg::spi::{self, FromRow, Sees, Sql};
-use crate::pg::{Error, Oid, Result, SqlState, Timestamp, relation, setting};
+use crate::pg::{Error, Oid, Result, SqlState, Timestamp, error, relation, setting, xact};
 use crate::store::limits;
 use crate::store::rows::{self, Range};
 
@@ -52,115 +57,130 @@ impl Request {
 
 pub fn merge_window(call: &Call) -> Result<i64> {
     let arguments = Arguments::new(call, Family::Subscription);
-    let (request, subscription) = (Request::of(arguments)?, lookup::subscription(arguments)?);
-    setting::with(&FORMATS, || merge(&request, &subscription))
+    let request = Request::of(arguments)?;
+    setting::with(&FORMATS, || {
+        Plan::make(&request, || lookup::subscription(arguments))?.run(&request)
+    })
 }
 
 pub fn load_window(call: &Call) -> Result<bool> {
     let arguments = Arguments::new(call, Family::Subscription);
     let (request, max_rows) = (Request::of(arguments)?, windows::max_rows(arguments)?);
-    let extension = Extension { upper_bound: None, max_rows, passes_markers: true };
-    let has_gained = windows::extend_by(lookup::subscription(arguments)?, extension)?;
-    let subscription = lookup::subscription(arguments)?;
-    setting::with(&FORMATS, || merge(&request, &subscription))?;
-    windows::purge_all(subscription).map(|()| has_gained)
-}
-
-fn merge(request: &Request, subscription: &Subscription) -> Result<i64> {
-    lookup::check_active(subscription)?;
-    limits::check_not_overrun(subscription.handle)?;
-    let mut targets = open_targets(request, subscription)?;
-    let mut is_seeded = Vec::new();
-    for target in &targets {
-        is_seeded.push(needs_seed(target, subscription, request.reseeds)?);
-    }
-    // Foreign keys hold only between tables that are as of one moment.
-    let are_linked = merges::are_linked(
-        &targets.iter().map(|target| target.state.relation).collect::<Vec<_>>(),
-    )?;
-    let seeds_all = are_linked && is_seeded.contains(&true);
-    let seeded = targets
-        .iter_mut()
-        .zip(is_seeded)
-        .filter(|(target, is_seeded)| *is_seeded || seeds_all && target.has_source());
-    let mut written = seed::run(subscription, seeded.map(|(target, _)| target).collect())?;
-
-    let group_size =
-        if are_linked && request.method != Method::History { targets.len() } else { 1 };
-    for group in targets.chunks_mut(group_size) {
-        written += apply(group, subscription.high)?;
-    }
-    targets.iter_mut().try_for_each(Target::save)?;
-    Ok(written)
-}
-
-fn open_targets(request: &Request, subscription: &Subscription) -> Result<Vec<Target>> {
-    let (all, mut targets) = (lookup::tables(subscription)?, Vec::<Target>::new());
-    let names =
-        all.iter().map(|table| tables::source_name(table.id)).collect::<Result<Vec<_>>>()?;
-    for (index, (table, subscribed)) in
-        all.into_iter().zip(subscriptions::tables(subscription.handle)?).enumerate()
-    {
-        // A table that was made again under its name takes the target over.
-        if table.is_source_dropped && names[index + 1..].contains(&names[index]) {
-            continue;
-        }
-        let Some(target) =
-            Target::open(request, subscription, table, subscribed, &names[index].name)?
-        else {
-            continue;
-        };
-        if targets.iter().any(|other| other.state.relation == target.state.relation) {
-            return Err(Error::new(SqlState::ERRCODE_DUPLICATE_TABLE, format!("two tables of the subscription would be merged into {}", target.name()))
-                .hint("Subscribe to sources of the same name separately, and merge them into different schemas."));
-        }
-        targets.push(target);
-    }
-    Ok(targets)
-}
-
-fn breaks(target: &Target, after: i64, through: i64) -> Result<Vec<Break>> {
-    merges::breaks(target.table.id, after, through)
-}
-
-/// Whether the window cannot bring the target in step with its source.
-fn needs_seed(target: &Target, subscription: &Subscription, reseeds: bool) -> Result<bool> {
-    let (table, merged_through) = (&target.table, target.state.merged_through);
-    let skipped = Range { after: merged_through, through: subscription.low };
-    let cause = match breaks(target, merged_through.max(subscription.low), subscription.high)?.pop()
-    {
-        Some(Break { loss: None, .. }) => return Ok(false),
-        _ if target.standing != Standing::InStep => return Ok(target.has_source()),
-        Some(Break { loss: Some(cause), .. }) => {
-            format!("Its change table has an X row ({cause}).")
-        }
-        None if skipped.after < skipped.through
-            && (table.purged_through > merged_through || rows::exist(table.relation, skipped)?) =>
-        {
-            "A window was purged without being merged into it.".to_owned()
-        }
-        None => return Ok(false),
+    let mut has_gained = false;
+    let extend = || {
+        let extension = Extension { upper_bound: None, max_rows, passes_markers: true };
+        has_gained = windows::extend_by(lookup::subscription(arguments)?, extension)?;
+        lookup::subscription(arguments)
     };
-    if !reseeds {
-        return Err(Error::wrong_state(format!("the window cannot bring {} in step with its source", target.name()))
-            .detail(cause)
-            .hint("Pass reseed => 'Y', which copies the source again, or leaves the table as it is if the source has been dropped."));
+    setting::with(&FORMATS, || Plan::make(&request, extend)?.run(&request))?;
+    windows::purge_all(lookup::subscription(arguments)?).map(|()| has_gained)
+}
+
+/// A subscription's targets, in shape for its window.
+struct Plan {
+    subscription: Subscription,
+    set: ChangeSet,
+    targets: Vec<Target>,
+    /// For each target.
+    needs_seed: Vec<bool>,
+}
+
+impl Plan {
+    /// A seed waits for capture, and capture may need the locks that planning takes. So a plan
+    /// that has a seed is rolled back, and made again once capture has caught up.
+    fn make(request: &Request, mut lock: impl FnMut() -> Result<Subscription>) -> Result<Self> {
+        let mut awaited = None;
+        let first = xact::attempt(|| {
+            let plan = Self::new(request, lock()?)?;
+            if plan.set.is_remote || !plan.needs_seed.contains(&true) {
+                return Ok(plan);
+            }
+            awaited = Some(plan.set);
+            Err(Error::remark("a seed has to wait for capture"))
+        });
+        let Some(set) = awaited else { return first };
+        seed::wait_for_capture(&set)?;
+        Self::new(request, lock()?)
     }
-    Ok(target.has_source())
+
+    fn new(request: &Request, subscription: Subscription) -> Result<Self> {
+        lookup::check_active(&subscription)?;
+        limits::check_not_overrun(subscription.handle)?;
+        let mut tables: Vec<_> = lookup::tables(&subscription)?
+            .into_iter()
+            .zip(subscriptions::tables(subscription.handle)?)
+            .collect();
+        // A table that was made again under its name takes the target from the dropped one.
+        tables.sort_by_key(|(table, _)| table.is_source_dropped);
+        let (mut targets, mut needs_seed) = (Vec::new(), Vec::new());
+        for (table, subscribed) in tables {
+            if let Some(mut target) = Target::open(request, &subscription, table, subscribed)? {
+                needs_seed.push(breaks::needs_seed(&mut target, &subscription, request.reseeds)?);
+                targets.push(target);
+            }
+        }
+        Ok(Self { set: sets::get(subscription.set_id)?, subscription, targets, needs_seed })
+    }
+
+    /// Returns how many rows it wrote.
+    fn run(self, request: &Request) -> Result<i64> {
+        let Self { subscription: Subscription { high, .. }, set, mut targets, needs_seed } = self;
+        for target in targets.iter().filter(|target| !target.has_source()) {
+            if breaks::is_dropped_by(target, high)? {
+                Error::remark(format!("the source of table {} has been dropped", target.name()))
+                    .detail("The table gets its last changes, and then stays as it is.")
+                    .notice();
+            }
+        }
+        // Foreign keys hold only between tables that are as of one moment.
+        let are_linked = merges::are_linked(
+            &targets.iter().map(|target| target.state.relation).collect::<Vec<_>>(),
+        )?;
+        let seeds_all = are_linked && needs_seed.contains(&true);
+        let seeded = targets
+            .iter_mut()
+            .zip(needs_seed)
+            .filter(|(target, needs_seed)| *needs_seed || seeds_all && target.has_source());
+        let mut written = seed::run(&set, seeded.map(|(target, _)| target).collect())?;
+
+        let group_size =
+            if are_linked && request.method != Method::History { targets.len() } else { 1 };
+        for group in targets.chunks_mut(group_size) {
+            written += apply_or_seed(&set, group, high, request.reseeds)?;
+        }
+        targets.iter_mut().try_for_each(Target::save)?;
+        Ok(written)
+    }
+}
+
+/// Netting the changes can find that a key had two rows, where no DDL gave a reason to look.
+fn apply_or_seed(set: &ChangeSet, group: &mut [Target], high: i64, reseeds: bool) -> Result<i64> {
+    let work = || apply(group, high);
+    let applied = if reseeds { xact::attempt(work) } else { error::catch(work) };
+    match (applied, &*group) {
+        (Err(cause), [first, ..]) if cause.state == SqlState::ERRCODE_CARDINALITY_VIOLATION => {
+            if !reseeds {
+                return Err(breaks::error(first, breaks::BROKEN_KEY));
+            }
+            for target in group.iter_mut() {
+                target.state.merged_through = target.state.merged_through.max(high);
+            }
+            seed::run(set, group.iter_mut().filter(|target| target.has_source()).collect())
+        }
+        (applied, _) => applied,
+    }
 }
 
 /// Brings the targets up to `high`, each step in one statement.
 fn apply(group: &mut [Target], high: i64) -> Result<i64> {
     let mut ends = vec![high];
-    if let [target] = &*group
-        && target.state.method == Method::History
-    {
-        // The versions from before a truncation count too.
-        let resets = breaks(target, target.state.merged_through, high)?
-            .into_iter()
-            .filter(|one| one.loss.is_none());
-        ends.splice(0..0, resets.flat_map(|reset| [reset.cscn - 1, reset.cscn]));
+    // Where past rows are kept, those from before a truncation count too.
+    for target in group.iter().filter(|target| target.state.method != Method::Mirror) {
+        let resets =
+            breaks::resets(target, Range { after: target.state.merged_through, through: high })?;
+        ends.extend(resets.iter().flat_map(|reset| [reset.cscn - 1, reset.cscn]));
     }
+    ends.sort_unstable();
     let mut written = 0;
     for through in ends {
         let mut batch = Batch::default();
@@ -169,8 +189,7 @@ fn apply(group: &mut [Target], high: i64) -> Result<i64> {
                 after: std::mem::replace(&mut target.state.merged_through, through),
                 through,
             };
-            let reset =
-                breaks(target, range.after, through)?.into_iter().rfind(|one| one.loss.is_none());
+            let reset = breaks::resets(target, range)?.pop();
             if reset.is_some() || rows::exist(target.table.relation, range)? {
                 let replaced_at =
                     reset.as_ref().map(|reset| time_of(target, reset.cscn)).transpose()?;

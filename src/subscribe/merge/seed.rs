@@ -4,10 +4,11 @@
 
 use std::time::Duration;
 
+use super::field::Field;
+use super::key;
 use super::statement::{Batch, Rows};
-use super::target::{Field, Standing, Target};
-use crate::catalog::sets::{self, ChangeSet};
-use crate::catalog::subscriptions::Subscription;
+use super::target::{Standing, Target};
+use crate::catalog::sets::ChangeSet;
 use crate::catalog::{remote, segments, sources};
 use crate::pg::lock::Mode;
 use crate::pg::spi::{self, Sees, Sql};
@@ -25,19 +26,23 @@ const PATIENCE: Duration = Duration::from_secs(600);
 const TRIES: usize = 200;
 const PAUSE: Duration = Duration::from_millis(25);
 
+pub fn wait_for_capture(set: &ChangeSet) -> Result<()> {
+    waiting::for_capture(set, PATIENCE)
+}
+
 /// Replaces the targets' rows with their sources'. Returns how many rows it wrote.
-pub fn run(subscription: &Subscription, mut targets: Vec<&mut Target>) -> Result<i64> {
+pub fn run(set: &ChangeSet, mut targets: Vec<&mut Target>) -> Result<i64> {
     if targets.is_empty() {
         return Ok(0);
     }
-    let set = sets::get(subscription.set_id)?;
     let (cut, snapshot, queries) =
-        if set.is_remote { fetch(&set, &targets)? } else { look_at(&set, &targets)? };
+        if set.is_remote { fetch(set, &targets)? } else { look_at(set, &targets)? };
     let (mut batch, now) = (Batch::default(), Timestamp::now());
     for (target, query) in targets.iter_mut().zip(queries) {
         // Nobody knows since when the first rows have been as they are.
         let time = if target.standing == Standing::Empty { Timestamp::BEGINNING } else { now };
-        batch.add(target, &Rows::of_source(target, &query), Some(time))?;
+        key::settle(target, now)?;
+        batch.add(target, &Rows::of_source(target, &query)?, Some(time))?;
         target.state.merged_through = cut;
     }
     let written = batch.run(snapshot.as_ref())?;
@@ -96,7 +101,7 @@ fn look_at(set: &ChangeSet, targets: &[&mut Target]) -> Result<Seeds> {
         ));
     }
     for _ in 0..TRIES {
-        waiting::for_capture(set, PATIENCE)?;
+        wait_for_capture(set)?;
         let found = if set.is_synchronous {
             cut_between_writers(set, targets)?
         } else {
@@ -135,7 +140,7 @@ fn cut_between_writers(
 /// Transactions become visible in nearly the order of the log. `None` if these did not.
 fn cut_in_the_log(set: &ChangeSet, targets: &[&mut Target]) -> Result<Option<(i64, Snapshot)>> {
     let (after, snapshot) = (Clock::from(set).settled(Sees::Latest)?, Snapshot::latest());
-    waiting::for_capture(set, PATIENCE)?;
+    wait_for_capture(set)?;
     let range = Range { after, through: Clock::from(set).settled(Sees::Latest)? };
     let (mut last_seen, mut cut) = (after, range.through);
     for target in targets {

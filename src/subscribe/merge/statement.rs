@@ -3,22 +3,24 @@
 //! One statement removes, then updates, then inserts, in as many tables as it is given. The server
 //! checks foreign keys at its end, so they hold whichever way they run, cycles included.
 
-use super::query;
-use super::target::{Field, Target};
+use super::field::{Field, Initial};
+use super::target::Target;
+use super::{key, query};
 use crate::catalog::merges::{self, Break, Method};
 use crate::pg::relation::{self, Relation};
 use crate::pg::spi::{self, Sql};
 use crate::pg::text::{quote_identifier, quote_list};
 use crate::pg::xact::Snapshot;
-use crate::pg::{Result, Timestamp, setting};
-use crate::store::net;
+use crate::pg::{Error, Result, SqlState, Timestamp, error, setting};
 use crate::store::rows::{self, Range};
+use crate::store::{net, views};
 
 const CONTROLS: [&str; 4] = ["operation$", "cscn$", "commit_timestamp$", "rsid$"];
-const ADDS: &str = r#"n."operation$" IN ('I', 'UN')"#;
+pub const ADDS: &str = r#"n."operation$" IN ('I', 'UN')"#;
+const DELETED: &str = r#"CASE n."operation$" WHEN 'D' THEN n."commit_timestamp$" END"#;
 
 /// A query for a target's changes, with [`CONTROLS`] and its merged fields. Where there is a key,
-/// they are net changes: in a history, for each transaction.
+/// they are net changes: where past rows are kept, for each transaction.
 pub struct Rows {
     sql: String,
     /// Whether the planner must not be left to take them for a few.
@@ -29,28 +31,31 @@ fn join(items: impl IntoIterator<Item = String>, separator: &str) -> String {
     items.into_iter().collect::<Vec<_>>().join(separator)
 }
 
+/// A query for the change rows in the range that follow `reset`, its last truncation or load.
+pub fn changes(target: &Target, range: Range, reset: Option<&Break>) -> String {
+    let value = |field: &Field| match (field.known.added_at, &field.initial) {
+        (Some(rsid), Initial::Value(value)) => {
+            format!(r#"CASE WHEN "rsid$" < {rsid} THEN {value} ELSE {0} END AS {0}"#, field.name())
+        }
+        _ => field.name(),
+    };
+    format!(
+        r#"SELECT {}, {} FROM {} WHERE "cscn$" > {} AND "cscn$" <= {} AND "rsid$" > {}"#,
+        quote_list(&CONTROLS.map(str::to_owned)),
+        join(target.merged().map(value), ", "),
+        relation::display(target.view),
+        reset.map_or(range.after, |reset| reset.cscn - 1),
+        range.through,
+        reset.map_or(0, |reset| reset.rsid),
+    )
+}
+
 impl Rows {
-    /// `reset` is the last truncation or load in the range.
     pub fn of_changes(target: &Target, range: Range, reset: Option<&Break>) -> Result<Self> {
-        let value = |field: &Field| match field.known.added_at.zip(field.initial_value()) {
-            Some((rsid, value)) => format!(
-                r#"CASE WHEN "rsid$" < {rsid} THEN {value} ELSE {0} END AS {0}"#,
-                field.name()
-            ),
-            None => field.name(),
-        };
-        let mut columns = CONTROLS.map(str::to_owned).to_vec();
-        let mut sql = format!(
-            r#"SELECT {}, {} FROM {} WHERE "cscn$" > {} AND "cscn$" <= {} AND "rsid$" > {}"#,
-            quote_list(&columns),
-            join(target.merged().map(value), ", "),
-            relation::display(target.view),
-            reset.map_or(range.after, |reset| reset.cscn - 1),
-            range.through,
-            reset.map_or(0, |reset| reset.rsid),
-        );
+        let mut sql = changes(target, range, reset);
         if let Some(mut key) = target.state.key.clone() {
-            key.extend((target.state.method == Method::History).then(|| "cscn$".to_owned()));
+            key.extend((target.state.method != Method::Mirror).then(|| "cscn$".to_owned()));
+            let mut columns = CONTROLS.map(str::to_owned).to_vec();
             columns.extend(target.merged().map(|field| field.column.name.clone()));
             sql = net::query(&target.table, &format!("({sql})"), &columns, &key);
         }
@@ -61,14 +66,14 @@ impl Rows {
     }
 
     /// `source` is a query with all of the target's fields.
-    pub fn of_source(target: &Target, source: &str) -> Self {
+    pub fn of_source(target: &Target, source: &str) -> Result<Self> {
         let sql = format!(
             r#"SELECT 'I'::character(2) AS "operation$", 0 AS "cscn$", NULL::timestamptz AS "commit_timestamp$", 0 AS "rsid$", {}
                FROM ({source}) AS source WHERE {}"#,
             join(target.merged().map(Field::name), ", "),
-            target.subscribed.row_filter.as_deref().unwrap_or("true"),
+            views::row_filter(&target.table, &target.subscribed)?.as_deref().unwrap_or("true"),
         );
-        Self { sql, is_many: true }
+        Ok(Self { sql, is_many: true })
     }
 }
 
@@ -127,12 +132,23 @@ impl Batch {
         let settings =
             [(c"enable_nestloop", if self.shuns_loops { "off" } else { "on" }), (c"jit", "off")];
         let count = setting::with(&settings, || {
-            snapshot.map_or_else(
-                || query(&sql),
-                |snapshot| spi::query_under(snapshot, Sql::Built(&sql)),
-            )
+            error::catch(|| {
+                snapshot.map_or_else(
+                    || query(&sql),
+                    |snapshot| spi::query_under(snapshot, Sql::Built(&sql)),
+                )
+            })
         });
-        Ok(count?.pop().unwrap_or(0))
+        Ok(count.map_err(with_remedy)?.pop().unwrap_or(0))
+    }
+}
+
+fn with_remedy(error: Error) -> Error {
+    match error.state {
+        SqlState::ERRCODE_UNIQUE_VIOLATION | SqlState::ERRCODE_EXCLUSION_VIOLATION => error.hint(
+            "Values can pass from one row to another in a window, so a target's constraints other than its source's key must be DEFERRABLE. Make this one so, or drop it.",
+        ),
+        _ => error,
     }
 }
 
@@ -155,10 +171,6 @@ impl Writer<'_> {
 
     fn is_same(&self) -> String {
         format!("{} = {}", self.image("t"), self.image("n"))
-    }
-
-    fn matches(key: &[String]) -> String {
-        join(key.iter().map(|column| format!("t.{0} = n.{0}", quote_identifier(column))), " AND ")
     }
 
     /// When the rows were last replaced, as SQL.
@@ -186,16 +198,17 @@ impl Writer<'_> {
     fn mirror(&self, rows: &str, key: &[String]) -> (String, Vec<String>) {
         let Self { target, input, replaces } = self;
         let (table, matches, is_soft) =
-            (target.name(), Self::matches(key), target.state.method == Method::SoftDelete);
+            (target.name(), key::matches(target, "n"), target.state.method == Method::SoftDelete);
         // Keys such as 1.0 and 1.00 are two to the net changes, and one to the target.
         let is_loose = |field: &Field| {
             key.contains(&field.column.name)
                 && !field.column.data_type.has_exact_equality(field.column.collation)
         };
-        let rows = match target.merged().any(is_loose) {
+        let rows = match is_soft || target.merged().any(is_loose) {
             true => format!(
-                "SELECT DISTINCT ON ({0}) * FROM ({rows}) n ORDER BY {0}, {ADDS} DESC",
-                quote_list(key)
+                "SELECT DISTINCT ON ({0}) * FROM ({rows}) n ORDER BY {0}, {1} {ADDS} DESC",
+                quote_list(key),
+                if is_soft { r#""cscn$" DESC,"# } else { "" }
             ),
             // In the index's order, its look-ups cost less than the sort.
             false if !replaces => format!("{rows} ORDER BY {}", quote_list(key)),
@@ -223,15 +236,13 @@ impl Writer<'_> {
             ADDS.to_owned()
         };
         if is_soft {
-            assignments.push(
-                r#""deleted$" = CASE n."operation$" WHEN 'D' THEN n."commit_timestamp$" END"#
-                    .to_owned(),
-            );
+            assignments.push(format!(r#""deleted$" = {DELETED}"#));
             is_updated += &if *replaces {
                 format!(r#" OR {ADDS} AND t."deleted$" IS NOT NULL"#)
             } else {
                 r#" OR n."operation$" = 'D'"#.to_owned()
             };
+            is_updated = format!("({is_updated}) AND {}", self.stands_for_key());
         }
         if !assignments.is_empty() {
             writes.push(format!(
@@ -239,16 +250,41 @@ impl Writer<'_> {
                 assignments.join(", ")
             ));
         }
-        writes.push(self.insert(
-            &[],
-            &format!("{ADDS} AND NOT EXISTS (SELECT FROM {table} t WHERE {matches})"),
-        ));
+        let is_new = format!("NOT EXISTS (SELECT FROM {table} t WHERE {matches})");
+        writes.push(match is_soft {
+            true => self.insert(
+                &[("deleted$", DELETED)],
+                &format!(r#"n."operation$" IN ('I', 'UN', 'D') AND {is_new}"#),
+            ),
+            false => self.insert(&[], &format!("{ADDS} AND {is_new}")),
+        });
         (rows, writes)
+    }
+
+    /// Rows that were deleted under a former key can share the present one. Of those that do, this
+    /// holds for one: the live row, or else the last deleted, at best with the input's values.
+    fn stands_for_key(&self) -> String {
+        let rank = |row: &str| {
+            let is_same = match self.replaces {
+                true => format!("{} = {},", self.image(row), self.image("n")),
+                false => String::new(),
+            };
+            format!(
+                r#"(coalesce({row}."deleted$", 'infinity'), {is_same} {row}.tableoid, {row}.ctid)"#
+            )
+        };
+        format!(
+            "NOT EXISTS (SELECT FROM {} o WHERE {} AND (o.tableoid, o.ctid) <> (t.tableoid, t.ctid) AND {} > {})",
+            self.target.name(),
+            key::matches(self.target, "o"),
+            rank("o"),
+            rank("t")
+        )
     }
 
     fn history(&self, rows: &str, key: &[String]) -> (String, Vec<String>) {
         let (table, input, not_before) = (self.target.name(), &self.input, self.not_before());
-        let is_current = format!(r#"t."valid_to$" IS NULL AND {}"#, Self::matches(key));
+        let is_current = format!(r#"t."valid_to$" IS NULL AND {}"#, key::matches(self.target, "n"));
         let close = |time: &str| {
             format!(r#"UPDATE {table} t SET "valid_to$" = greatest({time}, t."valid_from$")"#)
         };

@@ -1,57 +1,27 @@
-//! A table that a window is merged into: finding or creating it, and having it follow its view.
+//! A table that a window is merged into: finding, creating or taking one over.
 
-use super::{Request, query, run};
+use super::field::{self, Field, columns_of};
+use super::{Request, claims, columns, key, query, run};
 use crate::catalog::merges::{self, MergeTarget, Method};
+use crate::catalog::sources;
 use crate::catalog::subscriptions::{SubscribedTable, Subscription};
-use crate::catalog::tables::{self, ChangeColumn, ChangeTable};
-use crate::catalog::{remote, sources};
-use crate::change::retyping;
+use crate::catalog::tables::{self, ChangeTable};
 use crate::pg::datum::Keyword;
-use crate::pg::lock::{self, Mode};
-use crate::pg::relation::Relation;
-use crate::pg::row::Column;
-use crate::pg::text::{QualifiedName, quote_identifier, quote_list, quote_literal};
-use crate::pg::{Error, Oid, Result, SqlState, relation, types};
+use crate::pg::text::{QualifiedName, quote_literal};
+use crate::pg::{Error, Oid, Result, SqlState, relation};
 use crate::store::net;
 use crate::subscribe::subscriptions::check_replayable;
 
+/// The comment on a table that we made. Unlike our catalog, it outlasts the subscription.
+const OURS: &str = "Made by pg_cdc.";
+
 /// What a target has, apart from the window.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Standing {
     InStep,
     Empty,
-    /// It has gained a column whose value in old rows is not known.
-    Incomplete,
-}
-
-/// A published column.
-pub struct Field {
-    /// As it is in the change table.
-    pub column: Column,
-    pub known: ChangeColumn,
-    /// Its name in the source, unless it has been dropped there.
-    pub source_name: Option<String>,
-    /// Whether the view and the target have it.
-    pub is_merged: bool,
-}
-
-impl Field {
-    pub fn name(&self) -> String {
-        quote_identifier(&self.column.name)
-    }
-
-    pub fn type_sql(&self) -> String {
-        format!("{}{}", self.column.data_type, types::collate_clause(self.column.collation))
-    }
-
-    /// The value of the source's rows that are older than the column, as SQL.
-    pub fn initial_value(&self) -> Option<String> {
-        Some(format!(
-            "{}::{}",
-            quote_literal(self.known.initial_value.as_ref()?),
-            self.column.data_type
-        ))
-    }
+    /// Its rows are to be replaced, and the caller need not ask for that.
+    Outdated,
 }
 
 pub struct Target {
@@ -59,61 +29,28 @@ pub struct Target {
     pub subscribed: SubscribedTable,
     pub view: Oid,
     pub state: MergeTarget,
-    pub standing: Standing,
     pub fields: Vec<Field>,
-}
-
-fn columns_of(relation: Oid) -> Vec<Column> {
-    lock::relation(relation, Mode::AccessShare);
-    Relation::open(relation).map(|open| open.columns()).unwrap_or_default()
-}
-
-/// The number and name of each of the source's columns.
-fn source_columns(table: &ChangeTable) -> Result<Option<Vec<(i16, String)>>> {
-    Ok(match (table.live_source(), table.remote_source) {
-        (Some(source), _) => Some(
-            sources::definitions(source)?
-                .into_iter()
-                .map(|column| (column.number, column.name))
-                .collect(),
-        ),
-        (_, Some(source)) => remote::find_table(table.set_id, source)?.map(|known| {
-            known.layout.columns.into_iter().map(|column| (column.number, column.name)).collect()
-        }),
-        _ => None,
-    })
-}
-
-/// Those that the view shows or filters by.
-fn fields(table: &ChangeTable, subscribed: &SubscribedTable) -> Result<Vec<Field>> {
-    let (columns, known, in_source) =
-        (columns_of(table.relation), tables::columns(table.id)?, source_columns(table)?);
-    let field = |name: &String| {
-        let known = known.iter().find(|known| known.name == *name)?.clone();
-        let number = known.source_number?;
-        let source_name = match &in_source {
-            Some(all) => {
-                all.iter().find(|(other, _)| *other == number).map(|(_, name)| name.clone())
-            }
-            None => Some(name.clone()),
-        };
-        let column = columns.iter().find(|column| column.name == *name)?.clone();
-        Some(Field { column, known, source_name, is_merged: subscribed.columns.contains(name) })
-    };
-    let only_filtered =
-        subscribed.filter_columns.iter().filter(|name| !subscribed.columns.contains(name));
-    Ok(subscribed.columns.iter().chain(only_filtered).filter_map(field).collect())
+    pub standing: Standing,
+    /// Why only a seed can bring it in step, whatever the window has.
+    pub flaw: Option<&'static str>,
+    /// Whether we created it, and so may replace its key.
+    pub is_ours: bool,
+    /// Whether its rows have yet to be made to fit `state.key`.
+    pub has_new_key: bool,
 }
 
 impl Target {
-    /// `None` if there is neither a target nor a source to make one from.
+    /// `None` for a dropped source that has no target, or nothing more to give it.
     pub fn open(
         request: &Request,
         subscription: &Subscription,
         table: ChangeTable,
         subscribed: SubscribedTable,
-        name: &str,
     ) -> Result<Option<Self>> {
+        let kept = merges::find(subscription.handle, table.id, request.schema)?;
+        if table.is_source_dropped && (kept.is_none() || subscribed.view.is_none()) {
+            return kept.map_or(Ok(()), abandon).map(|()| None);
+        }
         check_replayable(&table, "merge_window")?;
         let view = subscribed.view.ok_or_else(|| {
             Error::wrong_state(format!(
@@ -123,49 +60,126 @@ impl Target {
             .hint("Drop the subscription, and create it again.")
         })?;
         let (fields, key) =
-            (fields(&table, &subscribed)?, net::key_of(&table, &subscribed.columns)?);
-        let (state, standing) = match merges::find(subscription.handle, table.id, request.schema)? {
-            Some(state) if state.had_rows && !has_rows(state.relation)? => (state, Standing::Empty),
-            Some(state) => (state, Standing::InStep),
+            (field::all(&table, &subscribed)?, net::key_of(&table, &subscribed.columns)?);
+        let source = tables::source_name(table.id)?;
+        let named = relation::find(request.schema, &source.name);
+        let own = kept.as_ref().map(|kept| kept.relation);
+        let predecessor =
+            match named.filter(|named| Some(*named) != own && !table.is_source_dropped) {
+                Some(named) => claims::predecessor(named, &source, own)?,
+                None => None,
+            };
+        let relation = match own.or(named) {
+            Some(found) => found,
             None => {
-                let (relation, standing) = match relation::find(request.schema, name) {
-                    Some(found) => (found, adopt(found, &table)?),
-                    None if table.is_source_dropped => return Ok(None),
-                    None => {
-                        let name = QualifiedName {
-                            schema: request.schema_name.clone(),
-                            name: name.to_owned(),
-                        };
-                        (create(&name, &fields, key.as_deref(), request.method)?, Standing::Empty)
-                    }
+                let name = QualifiedName {
+                    schema: request.schema_name.clone(),
+                    name: source.name.clone(),
                 };
-                let (names, types) = signature(&fields);
-                let (handle, method, merged_through) =
-                    (subscription.handle, request.method, subscription.low);
-                (
-                    MergeTarget {
-                        handle,
-                        table_id: table.id,
-                        relation,
-                        method,
-                        merged_through,
-                        not_before: None,
-                        key: None,
-                        names,
-                        types,
-                        had_rows: false,
-                    },
-                    standing,
-                )
+                create(&name, &fields, key.as_deref(), request.method)?
             }
         };
-        let mut target = Self { table, subscribed, view, state, standing, fields };
+        let state = kept.unwrap_or_else(|| {
+            let (names, types) = columns::signature(&fields);
+            MergeTarget {
+                handle: subscription.handle,
+                table_id: table.id,
+                relation,
+                method: request.method,
+                merged_through: subscription.low,
+                not_before: None,
+                key: key.clone(),
+                names,
+                types,
+                had_rows: true,
+            }
+        });
+        let is_empty = state.had_rows && !has_rows(relation)?;
+        let mut target = Self {
+            table,
+            subscribed,
+            view,
+            state,
+            fields,
+            standing: if is_empty { Standing::Empty } else { Standing::InStep },
+            flaw: None,
+            is_ours: merges::has_comment(relation, OURS)? || !key::indexes(relation)?.is_empty(),
+            has_new_key: false,
+        };
+        match (own, predecessor) {
+            (Some(_), _) => {}
+            (None, Some(predecessor)) => target.take_over(predecessor, &source)?,
+            (None, None) if named.is_some() => target.adopt(request.reseeds)?,
+            (None, None) => {}
+        }
+        if own.is_none() {
+            // The subscription's other tables have to see that this one is taken.
+            merges::save(&target.state)?;
+        }
+        target.check_filter()?;
         if target.has_source() {
-            target.state.key = key;
+            key::follow(&mut target, key)?;
         }
         target.check_method(request.method)?;
-        target.follow()?;
+        columns::follow(&mut target)?;
         Ok(Some(target))
+    }
+
+    /// The table has the shape and the rows of a source that has been dropped.
+    fn take_over(&mut self, predecessor: MergeTarget, source: &QualifiedName) -> Result<()> {
+        merges::forget(predecessor.relation)?;
+        match tables::source_name(predecessor.table_id)? == *source {
+            true => self.outdate(),
+            false => self.flaw = Some("It has the rows of another source, which has been dropped."),
+        }
+        let MergeTarget { handle, table_id, merged_through, .. } = self.state;
+        self.state = MergeTarget { handle, table_id, merged_through, ..predecessor };
+        Ok(())
+    }
+
+    /// A table of the user's that has rows is taken to have those from just before the window.
+    fn adopt(&mut self, reseeds: bool) -> Result<()> {
+        let found = self.state.relation;
+        let is_source = self.table.live_source().is_some_and(|source| source == found)
+            || sources::containing(&[found])?
+                .iter()
+                .any(|source| Some(*source) == self.table.source);
+        if is_source || !tables::owning(&[found])?.is_empty() {
+            return Err(Error::new(
+                SqlState::ERRCODE_WRONG_OBJECT_TYPE,
+                format!("{} is the source itself, or a change table", self.name()),
+            )
+            .hint("Pass another target_schema."));
+        }
+        if reseeds {
+            self.outdate();
+        }
+        if self.is_ours {
+            let present = columns_of(found);
+            let has = |name: &str| present.iter().any(|column| column.name == name);
+            self.state.method = match (has("valid_to$"), has("deleted$")) {
+                (true, _) => Method::History,
+                (_, true) => Method::SoftDelete,
+                _ => Method::Mirror,
+            };
+            (self.state.names, self.state.types) = present
+                .iter()
+                .map(|column| (column.name.clone(), column.data_type.to_string()))
+                .unzip();
+            self.state.key = key::indexes(found)?.pop().map(|index| index.columns);
+            if self.standing == Standing::InStep {
+                self.flaw =
+                    Some("It was filled from a subscription or a change table that is gone.");
+            }
+        }
+        Ok(())
+    }
+
+    /// Has its rows replaced unasked, unless something else already needs the caller's consent.
+    pub fn outdate(&mut self) {
+        if self.standing == Standing::InStep && self.flaw.is_none() {
+            self.standing = Standing::Outdated;
+        }
     }
 
     pub fn save(&mut self) -> Result<()> {
@@ -185,6 +199,10 @@ impl Target {
         self.fields.iter().filter(|field| field.is_merged)
     }
 
+    pub fn is_key(&self, column: &String) -> bool {
+        self.state.key.as_ref().is_some_and(|key| key.contains(column))
+    }
+
     fn check_method(&self, method: Method) -> Result<()> {
         if let Some((word, _)) =
             Method::ALL.iter().find(|(_, own)| *own == self.state.method && *own != method)
@@ -195,89 +213,38 @@ impl Target {
             ))
             .hint(format!("Pass method => '{word}', or another target_schema.")));
         }
-        check_key(&self.name(), self.state.key.as_deref(), method)
+        key::check(&self.name(), self.state.key.as_deref(), method)
     }
 
-    /// Adds and widens columns as the view's have been since the last merge.
-    fn follow(&mut self) -> Result<()> {
-        let (name, present) = (self.name(), columns_of(self.state.relation));
-        for field in self.fields.iter().filter(|field| field.is_merged) {
-            let then = self
-                .state
-                .names
-                .iter()
-                .position(|name| *name == field.column.name)
-                .map(|index| &self.state.types[index]);
-            let (column, new) = (field.name(), field.column.data_type);
-            match (then, present.iter().find(|own| own.name == field.column.name)) {
-                (None, own) => {
-                    if own.is_none() {
-                        // A default gives the old rows their value without a rewrite.
-                        let value = field.initial_value().unwrap_or_else(|| "NULL".to_owned());
-                        run(&format!(
-                            "ALTER TABLE {name} ADD {column} {} DEFAULT {value}",
-                            field.type_sql()
-                        ))?;
-                        run(&format!("ALTER TABLE {name} ALTER {column} DROP DEFAULT"))?;
-                    }
-                    if (own.is_some() || field.known.added_at.is_none())
-                        && self.standing == Standing::InStep
-                    {
-                        self.standing = Standing::Incomplete;
-                    }
-                }
-                (Some(then), Some(own))
-                    if *then != new.to_string() && retyping::is_outgrown(own.data_type, new) =>
-                {
-                    run(&format!(
-                        "ALTER TABLE {name} ALTER {column} TYPE {} USING {column}::text::{new}",
-                        field.type_sql()
-                    ))?;
-                }
-                _ => {}
-            }
+    /// A dropped column is NULL in every change, so the filter would pass all of them or none.
+    fn check_filter(&self) -> Result<()> {
+        let is_lost = |field: &&Field| {
+            field.source_name.is_none()
+                && self.subscribed.filter_columns.contains(&field.column.name)
+        };
+        match self.fields.iter().find(is_lost) {
+            None => Ok(()),
+            Some(field) => Err(Error::wrong_state(format!(
+                "the row filter for {} reads column {}, which its source has dropped",
+                self.name(),
+                field.name()
+            ))
+            .hint("Create the subscription again with another row_filter, and then pass reseed => 'Y'.")),
         }
-        (self.state.names, self.state.types) = signature(&self.fields);
-        let (present, generated) =
-            (columns_of(self.state.relation), merges::generated_columns(self.state.relation)?);
-        for Field { column: Column { name, .. }, is_merged, .. } in &mut self.fields {
-            let is_key = self.state.key.as_ref().is_some_and(|key| key.contains(name));
-            *is_merged &=
-                is_key || present.iter().any(|own| own.name == *name) && !generated.contains(name);
-        }
-        Ok(())
     }
 }
 
-fn signature(fields: &[Field]) -> (Vec<String>, Vec<String>) {
-    fields
-        .iter()
-        .filter(|field| field.is_merged)
-        .map(|field| (field.column.name.clone(), field.column.data_type.to_string()))
-        .unzip()
-}
-
-fn check_key(target: &str, key: Option<&[String]>, method: Method) -> Result<()> {
-    match key.is_some() || method == Method::Mirror {
-        true => Ok(()),
-        false => Err(Error::wrong_state(format!("this method needs a key, and the subscribed columns for {target} have none"))
-            .hint("Give the source a primary key and subscribe to its columns, or use the method 'mirror'.")),
+/// For a source whose view went with it, as when a type in its schema is dropped too. Warns once.
+fn abandon(state: MergeTarget) -> Result<()> {
+    if state.merged_through < i64::MAX {
+        Error::remark(format!(
+            "table {} is left as it is, and may lack its source's last changes",
+            relation::display(state.relation)
+        ))
+        .detail("The source has been dropped, and so has its subscriber view.")
+        .warn();
     }
-}
-
-/// A table of the user's that has rows is taken to have those from just before the window.
-fn adopt(found: Oid, table: &ChangeTable) -> Result<Standing> {
-    let name = relation::display(found);
-    let is_source = table.live_source().is_some_and(|source| source == found)
-        || sources::containing(&[found])?.iter().any(|source| Some(*source) == table.source);
-    if is_source || !tables::owning(&[found])?.is_empty() {
-        return Err(Error::new(
-            SqlState::ERRCODE_WRONG_OBJECT_TYPE,
-            format!("{name} is the source itself, or a change table"),
-        )
-        .hint("Pass another target_schema."));
-    }
-    Ok(if has_rows(found)? { Standing::InStep } else { Standing::Empty })
+    merges::save(&MergeTarget { merged_through: i64::MAX, ..state })
 }
 
 fn has_rows(table: Oid) -> Result<bool> {
@@ -290,7 +257,7 @@ fn create(
     key: Option<&[String]>,
     method: Method,
 ) -> Result<Oid> {
-    check_key(&name.to_string(), key, method)?;
+    key::check(&name.to_string(), key, method)?;
     let mut list: Vec<_> = fields
         .iter()
         .filter(|field| field.is_merged)
@@ -304,12 +271,8 @@ fn create(
         }
     });
     run(&format!("CREATE TABLE {name} ({})", list.join(", ")))?;
-    match (key.map(quote_list), method) {
-        (Some(key), Method::History) => {
-            run(&format!(r#"CREATE UNIQUE INDEX ON {name} ({key}) WHERE "valid_to$" IS NULL"#))?
-        }
-        (Some(key), _) => run(&format!("ALTER TABLE {name} ADD PRIMARY KEY ({key})"))?,
-        (None, _) => {}
-    }
-    relation::find_qualified(name).ok_or_else(|| Error::internal("a new table is missing"))
+    run(&format!("COMMENT ON TABLE {name} IS {}", quote_literal(OURS)))?;
+    let table =
+        relation::find_qualified(name).ok_or_else(|| Error::internal("a new table is missing"))?;
+    key.map_or(Ok(()), |key| key::enforce(table, key, method, false)).map(|()| table)
 }
