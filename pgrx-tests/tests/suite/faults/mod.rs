@@ -70,3 +70,4 @@ mod tracking;
 mod unchanged;
 mod user_code;
 mod values;
+mod warehouse;

@@ -56,3 +56,23 @@ fn only_the_publisher_seeds_from_a_remote_source() {
     sue.error(&merge("hers", "mirror")).assert_code("42501");
     assert_eq!(pair.db.value("SELECT to_regclass('mirror.t')"), "NULL");
 }
+
+#[test]
+fn a_remote_sources_new_key_needs_a_reseed() {
+    let mut pair = start("net_view => 'net'");
+    assert_merges(&mut pair.db, &["1|a", "2|NULL"]);
+    pair.source.run("UPDATE t SET v = 'b' WHERE id = 2");
+    pair.source
+        .run("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (v); UPDATE t SET id = 1");
+    window_of(&mut pair.db, &[]);
+    pair.db.error("TABLE net").assert_code("55000");
+    for method in METHODS {
+        pair.db.error(&merge("r", method)).assert_code("55000").assert_hint("reseed");
+        pair.db
+            .run(&format!("SELECT cdc_subscribe.merge_window('r', '{method}', '{method}', 'Y')"));
+    }
+    pair.source.run("DELETE FROM t WHERE v = 'a'");
+    window_of(&mut pair.db, &[]);
+    assert_merges(&mut pair.db, &["1|b"]);
+    assert_eq!(pair.db.changes("net", "v"), ["D|a"]);
+}
