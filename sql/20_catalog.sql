@@ -125,6 +125,7 @@ CREATE TABLE cdc_internal.change_column (
     added_after bigint NOT NULL,
     added_at bigint,
     initial_value text,
+    initial_type text,
     PRIMARY KEY (table_id, name)
 );
 
@@ -237,6 +238,7 @@ CREATE TABLE cdc_internal.subscribed_table (
     net_schema text,
     net_name text,
     net_key text[] COLLATE "C",
+    net_key_since bigint,
     UNIQUE (handle, table_id)
 );
 CREATE INDEX ON cdc_internal.subscribed_table (table_id);
@@ -244,7 +246,7 @@ CREATE INDEX ON cdc_internal.subscribed_table (table_id);
 CREATE TABLE cdc_internal.merge_target (
     handle integer,
     table_id integer,
-    relation regclass,
+    relation regclass UNIQUE,
     method text NOT NULL,
     merged_through bigint NOT NULL,
     not_before timestamptz,

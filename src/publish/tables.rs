@@ -162,7 +162,7 @@ pub fn create(call: &Call) -> Result<()> {
 
     let set = lookup::set(&set_name, 31415)?;
     let mut set = match set.publisher {
-        Some(_) => super::sets::lock_own(&set)?,
+        Some(_) => super::tracking::lock_for_adding(&set)?,
         None => set,
     };
     lookup::check_not_ended(&set)?;
@@ -402,6 +402,7 @@ pub fn discard(table: &ChangeTable) -> Result<()> {
 
 /// Ends the capture of a change table that has been dropped.
 pub fn forget(table: &ChangeTable) -> Result<()> {
+    catalog::tracking::let_go_of(table.id)?;
     tables::delete(table)?;
     if !table.is_synchronous {
         let mut set = sets::lock(table.set_id, Mode::Exclusive)?;

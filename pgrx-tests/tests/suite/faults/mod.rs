@@ -71,3 +71,4 @@ mod tracking;
 mod unchanged;
 mod user_code;
 mod values;
+mod warehouse;
