@@ -183,7 +183,8 @@ CREATE TABLE cdc_internal.ddl_history (
 
 CREATE TABLE cdc_internal.source (
     relation regclass PRIMARY KEY,
-    columns json NOT NULL
+    columns json NOT NULL,
+    had_deferrable_key boolean NOT NULL DEFAULT false
 );
 
 CREATE TABLE cdc_internal.source_member (
@@ -272,7 +273,8 @@ CREATE TABLE cdc_internal.capture_instance (
     role_name text,
     index_name text,
     tablespace text,
-    low bigint NOT NULL
+    low bigint NOT NULL,
+    is_starting boolean NOT NULL DEFAULT false
 );
 
 CREATE TABLE cdc_internal.commit_time (

@@ -1,6 +1,7 @@
 -- The instances that the current role may see, and their columns.
 CREATE VIEW cdc_internal.instance_info WITH (security_barrier) AS
-SELECT i.table_id, i.name COLLATE "default", i.supports_net_changes, i.role_name, i.index_name, i.tablespace, i.start, i.created,
+SELECT i.table_id, i.name COLLATE "default", i.supports_net_changes, i.role_name, i.index_name, i.tablespace, i.created,
+       CASE WHEN NOT i.is_starting THEN i.start END AS start,
        t.relation::oid, t.source::oid, t.source_schema COLLATE "default", t.source_name COLLATE "default", t.key_columns,
        t.allows_switch OR s.relkind <> 'p' AS allows_switch
 FROM cdc_internal.instance i JOIN cdc_internal.change_table t ON t.id = i.table_id JOIN pg_class s ON s.oid = t.source

@@ -20,6 +20,9 @@ record! {
         pub low: i64,
         /// The same, but after the last place where changes are missing.
         pub start: i64,
+        /// Whether it has no low end yet. That has to come after the transaction that made it, if
+        /// that also changed the source, and only the worker can tell where that is.
+        pub is_starting: bool,
         pub created: Timestamp,
     }
 }
@@ -66,6 +69,13 @@ pub fn column_names(table: i32) -> Result<Vec<(String, Option<String>)>> {
 pub fn source_numbers(table: i32) -> Result<Vec<i16>> {
     let sql = "SELECT source_number FROM cdc_internal.change_column WHERE table_id = $1 AND source_number IS NOT NULL";
     query_seeing(Sees::LatestWithinStatement, sql, &[&table])
+}
+
+pub fn set_starting(table: i32, is_starting: bool) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.capture_instance SET is_starting = $2 WHERE table_id = $1",
+        &[&table, &is_starting],
+    )
 }
 
 pub fn raise_low(table: i32, low: i64) -> Result<()> {

@@ -41,6 +41,10 @@ pub fn after(set: i32, (position, part): (Lsn, i32)) -> Result<Vec<Part>> {
     )
 }
 
+pub fn first(set: i32) -> Result<Option<Lsn>> {
+    query_one("SELECT min(position) FROM cdc_internal.parked WHERE set_id = $1", &[&set])
+}
+
 pub fn remove_all(set: i32) -> Result<()> {
     remove_before(set, Lsn(u64::MAX)).map(drop)
 }

@@ -188,11 +188,6 @@ pub fn update(set: &ChangeSet) -> Result<()> {
     )
 }
 
-/// When the set was last enabled or disabled.
-pub fn status_changed(set: i32) -> Result<Timestamp> {
-    query_one("SELECT status_changed FROM cdc_internal.change_set WHERE id = $1", &[&set])
-}
-
 /// Has the set's slot removed, once the caller has stored the set and committed.
 pub fn give_up_slot(set: &mut ChangeSet) -> Result<()> {
     if set.is_remote && set.slot_id.is_some() {

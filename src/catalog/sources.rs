@@ -316,8 +316,22 @@ pub fn key_columns(table: Oid) -> Result<Option<Vec<i16>>> {
 pub const HAS_DEFERRABLE_KEY: &str =
     "SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = $1 AND indisunique AND NOT indimmediate)";
 
-pub fn has_deferrable_key(table: Oid) -> Result<bool> {
-    query_one(HAS_DEFERRABLE_KEY, &[&table])
+/// Whether the source has had one at any time while it was captured.
+pub fn had_deferrable_key(source: Oid) -> Result<bool> {
+    query_one(
+        "SELECT NOT EXISTS (SELECT FROM cdc_internal.source WHERE relation = $1 AND NOT had_deferrable_key)",
+        &[&source],
+    )
+}
+
+pub fn note_deferrable_key(source: Oid) -> Result<()> {
+    match query_one(HAS_DEFERRABLE_KEY, &[&source])? && !had_deferrable_key(source)? {
+        true => execute(
+            "UPDATE cdc_internal.source SET had_deferrable_key = true WHERE relation = $1",
+            &[&source],
+        ),
+        false => Ok(()),
+    }
 }
 
 /// The value that a column has in the rows that are older than it, as text. `None` for NULL.
@@ -334,6 +348,14 @@ pub fn missing_value(table: Oid, column: i16) -> Result<Option<String>> {
 pub fn are_written_here(tables: &[Oid]) -> Result<bool> {
     query_one(
         "SELECT EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY ($1) AND mode NOT IN ('AccessShareLock', 'RowShareLock'))",
+        &[&tables],
+    )
+}
+
+/// Whether this transaction has run a statement that changes the rows of any of the tables.
+pub fn have_rows_changed_here(tables: &[Oid]) -> Result<bool> {
+    query_one(
+        "SELECT EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY ($1) AND mode = 'RowExclusiveLock')",
         &[&tables],
     )
 }

@@ -23,8 +23,9 @@ pub struct Event {
     pub added: Vec<(i16, Option<String>)>,
     /// The columns whose type it changed.
     pub retyped: Vec<i16>,
-    /// Those of them that were strings, and have only been read as the new type.
-    pub reread: Vec<i16>,
+    /// Those of them that were strings, and have only been read as the new type, each with whether
+    /// that is a string too.
+    pub reread: Vec<(i16, bool)>,
     /// A remote source's layout after it, where the stream has shown a new one.
     pub layout: Option<Box<Layout>>,
     /// Whether it only brings the layout for DDL that another event has reported.

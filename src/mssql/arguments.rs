@@ -8,7 +8,7 @@ use crate::pg::call::Call;
 use crate::pg::datum::FromSql;
 use crate::pg::row::Column;
 use crate::pg::text::{self, QualifiedName, quote_identifier};
-use crate::pg::{Error, Result};
+use crate::pg::{Error, Result, SqlState};
 
 const NULL_OR_EMPTY: u32 = 22963;
 
@@ -79,15 +79,17 @@ impl<'a> Parameters<'a> {
             return Ok(None);
         }
         let given = without_brackets(&self.text(PARAMETER)?, available);
-        let list =
-            self.0.parse_column_list(PARAMETER, &given).map_err(|error| error.sql_server(22965))?;
+        let list = self.0.parse_column_list(PARAMETER, &given).map_err(|error| {
+            let is_duplicate = error.state == SqlState::ERRCODE_DUPLICATE_COLUMN;
+            error.sql_server(if is_duplicate { 22942 } else { 22965 })
+        })?;
         match list.iter().find(|item| {
             item.rest.is_some() || available.iter().all(|column| column.name != item.name)
         }) {
             None => Ok(Some(list)),
             Some(ListItem { name, rest }) => {
                 let name = rest.iter().fold(name.clone(), |name, rest| format!("{name} {rest}"));
-                Err(Error::new(crate::pg::SqlState::ERRCODE_UNDEFINED_COLUMN, format!("the source has no column \"{name}\""))
+                Err(Error::new(SqlState::ERRCODE_UNDEFINED_COLUMN, format!("the source has no column \"{name}\""))
                     .sql_server(22930)
                     .hint("Separate the columns with commas. A name is folded to lower case unless it is in double quotes."))
             }

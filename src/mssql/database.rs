@@ -7,10 +7,10 @@ use crate::pg::call::Call;
 use crate::pg::lock::Mode;
 use crate::pg::{Error, Result, SqlState, relation, role};
 use crate::publish;
+use crate::store::functions::SCHEMA;
 use crate::store::run_ddl;
 use crate::worker::prerequisites;
 
-pub const SCHEMA: &str = "cdc";
 const SET: &str = "sql_server";
 /// Each shows a view of the extension's.
 const METADATA: [&str; 6] = [
@@ -84,7 +84,9 @@ pub fn disable(_: &Call) -> Result<i32> {
         return Ok(SUCCESS);
     };
     let set = sets::lock(set.id, Mode::Exclusive)?;
-    tables::in_set(set.id)?.iter().try_for_each(publish::instances::remove)?;
+    tables::in_set(set.id)?
+        .iter()
+        .try_for_each(|table| publish::instances::remove(table, false))?;
     instances::clear()?;
     sets::delete(&set)?;
     if relation::find_schema(SCHEMA).is_some() {

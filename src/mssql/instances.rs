@@ -1,7 +1,6 @@
 //! Enabling and disabling tables.
 
 use super::arguments::{self, Parameters};
-use super::database::SCHEMA;
 use super::{SUCCESS, access, jobs};
 use crate::catalog::instances::{self, Index, Instance};
 use crate::catalog::sets::{self, Vendor};
@@ -16,12 +15,15 @@ use crate::pg::{Error, Oid, Result, SqlState, Timestamp, error, role};
 use crate::publish::tables::Request;
 use crate::publish::{self, sources};
 use crate::store::definition::{self, NewColumn};
+use crate::store::functions::SCHEMA;
 use crate::store::layout::Control;
 use crate::store::positions::Clock;
 use crate::store::{self, footing, functions};
 use crate::worker::waiting;
 
 const MOST_PER_TABLE: usize = 2;
+/// What a table can have, less the metadata columns.
+const MOST_COLUMNS: usize = 1600 - 6;
 const LONGEST_NAME: usize = MAX_NAME_LENGTH - functions::ALL_CHANGES.len();
 /// The default of `role_name`, which may be NULL but may not be left out.
 const NOT_GIVEN: &str = "(required)";
@@ -171,6 +173,14 @@ fn lock_source(parameters: Parameters, source: Oid) -> Result<Vec<Column>> {
         .lock_source(caller)?
         .columns;
     columns.sort_by_key(|column| column.number);
+    if columns.len() > MOST_COLUMNS {
+        return Err(Error::new(
+            SqlState::ERRCODE_TOO_MANY_COLUMNS,
+            format!("a capture instance can have at most {MOST_COLUMNS} columns"),
+        )
+        .sql_server(22925)
+        .hint("Divide the table's columns between two instances, with captured_column_list."));
+    }
     match columns.iter().find(|column| Vendor::SqlServer.control(&column.name).is_some()) {
         None => Ok(columns),
         Some(column) => Err(Error::new(
@@ -277,6 +287,7 @@ pub fn enable(call: &Call) -> Result<i32> {
         tablespace,
         low,
         start: low,
+        is_starting: false,
         created: Timestamp::now(),
     })?;
     functions::create(&table)?;
@@ -316,5 +327,5 @@ pub fn disable(call: &Call) -> Result<i32> {
         .sql_server(22960)
         .hint("Pass one that sys.sp_cdc_help_change_data_capture lists for it, or 'all'."));
     }
-    all.iter().try_for_each(publish::instances::remove).map(|()| SUCCESS)
+    all.iter().try_for_each(|table| publish::instances::remove(table, false)).map(|()| SUCCESS)
 }

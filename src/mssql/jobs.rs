@@ -113,6 +113,8 @@ fn with_settings(parameters: Parameters, job: Job) -> Result<Job> {
 /// The locked set, the type of job that the call names, and that job if it exists.
 fn find(parameters: Parameters) -> Result<(ChangeSet, JobType, Option<Job>)> {
     let set = sets::lock(access::own_set(22901)?.id, Mode::Exclusive)?;
+    // A scan in this transaction would wait for the lock.
+    set.announce();
     let job_type = parameters
         .0
         .keyword("job_type", JobType::ALL, 0)

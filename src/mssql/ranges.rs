@@ -21,9 +21,12 @@ fn lsn(call: &Call, parameter: &str) -> Result<Option<WideLsn>> {
     call.get::<Vec<u8>>(parameter)?.map(|bytes| lsns::parse(&bytes)).transpose()
 }
 
-pub fn min_lsn(call: &Call) -> Result<Vec<u8>> {
-    let instance = access::readable_instance(Parameters::of(call))?;
-    Ok(instance.map_or(WideLsn::ZERO, |instance| WideLsn::of_commit(instance.start)).bytes().into())
+pub fn min_lsn(call: &Call) -> Result<Option<Vec<u8>>> {
+    let lsn = match access::readable_instance(Parameters::of(call))? {
+        None => Some(WideLsn::ZERO),
+        Some(instance) => (!instance.is_starting).then(|| WideLsn::of_commit(instance.start)),
+    };
+    Ok(lsn.map(|lsn| lsn.bytes().into()))
 }
 
 pub fn max_lsn(_: &Call) -> Result<Option<Vec<u8>>> {
@@ -97,6 +100,12 @@ fn refusal(message: String, hint: &str) -> Error {
 fn check_bounds(instance: &Instance, from: Option<WideLsn>, to: Option<WideLsn>) -> Result<()> {
     const NO_LSN: &str = "sys.fn_cdc_map_time_to_lsn gives NULL where no transaction qualifies, and sys.fn_cdc_get_max_lsn before the first scan.";
     const RELOAD: &str = "Load the table anew, and go on from sys.fn_cdc_get_min_lsn.";
+    if instance.is_starting {
+        return Err(refusal(
+            format!("capture instance \"{}\" has no low end yet", instance.name),
+            "Call sys.sp_cdc_scan, or try again in a moment.",
+        ));
+    }
     let from = from.ok_or_else(|| refusal("from_lsn is NULL".to_owned(), NO_LSN))?;
     let to = to.ok_or_else(|| refusal("to_lsn is NULL".to_owned(), NO_LSN))?;
     let (name, low) = (&instance.name, WideLsn::of_commit(instance.start));

@@ -27,10 +27,14 @@ pub fn scan(call: &Call) -> Result<i32> {
     }
     let (began, timeout) =
         (Instant::now(), parameters.required("timeout", parameters.raw("timeout")?)?);
-    let floor = instances::all()?.iter().map(|instance| instance.start).max().unwrap_or(0);
+    let lacks_range = || {
+        let (all, high) =
+            (instances::all()?, commits::last_written()?.map_or(0, |last| last.lsn.cscn()));
+        Ok::<_, Error>(all.iter().any(|instance| instance.is_starting || instance.start > high))
+    };
     one_pass::catch_up(&set, timeout)?;
     // The worker may have caught up an instant before it heard of a new instance.
-    while commits::last_written()?.map_or(0, |last| last.lsn.cscn()) < floor
+    while lacks_range()?
         && sets::find_by_id(set.id)?.is_some_and(|now| now.is_running() && now.slot_id.is_some())
         && !crate::catalog::is_announced(set.id)
     {

@@ -3,6 +3,7 @@
 
 use super::instances;
 use super::sources::{self, Hints};
+use crate::catalog::sets::Vendor;
 use crate::catalog::sources::{self as known, Dropped};
 use crate::catalog::tables::{self, ChangeTable};
 use crate::catalog::{self, serving, sets, subscriptions};
@@ -204,7 +205,10 @@ fn refuse_alteration(table: &ChangeTable) -> Error {
         SqlState::ERRCODE_WRONG_OBJECT_TYPE,
         format!("cannot change the columns or the segments of change table {}", relation::display(table.relation)),
     )
-    .hint("Use cdc_publish.alter_change_table to change its columns, and cdc_publish.purge_change_table to remove rows.")
+    .hint(match table.vendor {
+        Vendor::Oracle => "Use cdc_publish.alter_change_table to change its columns, and cdc_publish.purge_change_table to remove rows.",
+        Vendor::SqlServer => "Enable another capture instance for other columns, and use sys.sp_cdc_cleanup_change_table to remove rows.",
+    })
 }
 
 fn on_drop(command: &Command) -> Result<()> {
@@ -248,7 +252,10 @@ fn on_change_table_drop(command: &Command, table: &ChangeTable, dropped: &[Dropp
                 "a change table cannot be dropped with DROP TABLE",
             )
             .oracle(31496)
-            .hint("Use cdc_publish.drop_change_table."));
+            .hint(match table.vendor {
+                Vendor::Oracle => "Use cdc_publish.drop_change_table.",
+                Vendor::SqlServer => "Use sys.sp_cdc_disable_table.",
+            }));
         }
         return super::tables::forget(table);
     }

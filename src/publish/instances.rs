@@ -6,7 +6,7 @@ use crate::catalog::sets::{self, Vendor};
 use crate::catalog::tables::{self, ChangeTable};
 use crate::change::{Contents, Event, Operation};
 use crate::pg::lock::Mode;
-use crate::pg::{Error, Oid, Result, SqlState, relation};
+use crate::pg::{Error, Oid, Result, SqlState, error, relation};
 use crate::settings;
 use crate::store::Target;
 
@@ -41,7 +41,7 @@ pub fn refuse_unseen_changes(event: &Event) -> Result<()> {
         return Ok(());
     };
     let error = Error::wrong_state(format!(
-        "this statement would change rows of table {} without capture instance \"{}\" seeing it",
+        "this statement could change rows of table {} without capture instance \"{}\" seeing it",
         relation::display(event.source),
         name_of(&target.table)?
     ));
@@ -51,7 +51,7 @@ pub fn refuse_unseen_changes(event: &Event) -> Result<()> {
         )),
         (_, operation) => error
             .sql_server(if operation == Operation::AttachPartition { 22842 } else { 22843 })
-            .hint("Move the rows with INSERT or DELETE, or enable the table with allow_partition_switch => 1."),
+            .hint("Attach or detach the partition while it is empty, not CONCURRENTLY, and drop it afterwards. Or enable the table with allow_partition_switch => 1."),
     })
 }
 
@@ -77,16 +77,18 @@ pub fn defend_keys(source: Oid, leaving: &[Oid]) -> Result<()> {
     Ok(())
 }
 
-pub fn remove(table: &ChangeTable) -> Result<()> {
+pub fn remove(table: &ChangeTable, cascade: bool) -> Result<()> {
     sets::lock(table.set_id, Mode::Exclusive)?;
-    discard(&lock_definition(table)?)
+    discard(&lock_definition(table)?, cascade)
 }
 
+/// The application's statement must go on, so views of the instance go too.
 pub fn remove_with_source(table: &ChangeTable) -> Result<()> {
-    Error::remark(format!(
-        "dropping capture instance \"{}\" along with its source",
-        name_of(table)?
-    ))
-    .notice();
-    settings::with_lock_timeout(|| remove(table))
+    let name = name_of(table)?;
+    Error::remark(format!("dropping capture instance \"{name}\" along with its source")).notice();
+    error::catch(|| settings::with_lock_timeout(|| remove(table, true))).map_err(|error| match error.state {
+        SqlState::ERRCODE_LOCK_NOT_AVAILABLE => Error::new(error.state, format!("could not lock capture instance \"{name}\" in time, to drop it"))
+            .hint("Try again when the transactions that have read it have ended, or raise pg_cdc.lock_timeout."),
+        _ => error,
+    })
 }

@@ -8,7 +8,7 @@ use crate::pg::relation::{self, Relation};
 use crate::pg::text::QualifiedName;
 use crate::pg::{Error, Oid, Result, SqlState, event, role, setting};
 use crate::reader::notes;
-use crate::store::footing;
+use crate::store::{footing, rows};
 use crate::subscribe::lookup;
 use crate::worker::synchronous;
 
@@ -57,6 +57,7 @@ pub fn find(name: &QualifiedName) -> Result<Oid> {
 /// Readies a locked source for its change tables, after one has been made or altered.
 pub fn adopt(source: Oid) -> Result<()> {
     sources::save_definitions(source, &sources::present_definitions(source)?)?;
+    sources::note_deferrable_key(source)?;
     sources::update_members(source)?;
     footing::adjust(&sources::members(source)?)
 }
@@ -111,6 +112,7 @@ pub struct Hints {
 /// Compares a source with what was last seen of it, keeps it ready, and reports the difference.
 pub fn review(source: Oid, hints: &Hints) -> Result<()> {
     super::instances::defend_keys(source, &[])?;
+    sources::note_deferrable_key(source)?;
     let (added, removed) = sources::update_members(source)?;
     let (detached, dropped): (Vec<_>, Vec<_>) =
         removed.iter().partition(|table| relation::name_of(**table).is_some());
@@ -132,6 +134,9 @@ pub fn review(source: Oid, hints: &Hints) -> Result<()> {
     let (operation, contents) = match () {
         _ if !dropped.is_empty() => (Operation::DropPartition, Contents::PartitionRemoved),
         _ if !detached.is_empty() && hints.has_reported_detach => return Ok(()),
+        _ if !detached.is_empty() && are_empty(&detached)? => {
+            (Operation::DetachPartition, Contents::Unchanged)
+        }
         _ if !detached.is_empty() => (Operation::DetachPartition, Contents::PartitionRemoved),
         _ if has_rows(&added) => (Operation::AttachPartition, Contents::Unknown),
         _ if !added.is_empty() => (Operation::AddPartition, Contents::Unchanged),
@@ -154,7 +159,10 @@ pub fn review(source: Oid, hints: &Hints) -> Result<()> {
         retyped.push(now.number);
         let is_reread = !hints.recomputed.contains(&now.name)
             && retyping::only_rereads(then.data_type, now.data_type, hints.has_using_clause);
-        reread.extend(is_reread.then_some(now.number));
+        reread.extend(
+            is_reread
+                .then_some((now.number, now.data_type.category() == then.data_type.category())),
+        );
     }
     let columns =
         after.into_iter().filter(|_| reshapes).map(|column| (column.number, column.name)).collect();
@@ -167,6 +175,11 @@ pub fn review(source: Oid, hints: &Hints) -> Result<()> {
         reread,
         ..describe(source, operation, contents)
     })
+}
+
+/// For tables that the statement has locked.
+fn are_empty(tables: &[Oid]) -> Result<bool> {
+    tables.iter().try_fold(true, |so_far, table| Ok(so_far && rows::is_empty(*table)?))
 }
 
 /// The columns whose values in existing rows no change table can work out.

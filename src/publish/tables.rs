@@ -390,13 +390,13 @@ pub fn remove(call: &Call) -> Result<()> {
         .oracle(31424)
         .hint("Drop their subscriptions first, or pass force_flag => 'Y'."));
     }
-    discard(&table)
+    discard(&table, false)
 }
 
 /// Drops a change table whose set and definition the caller has locked.
-pub fn discard(table: &ChangeTable) -> Result<()> {
+pub fn discard(table: &ChangeTable, cascade: bool) -> Result<()> {
     lock_for_release(table)?;
-    definition::remove(table)?;
+    definition::remove(table, cascade)?;
     forget(table)
 }
 

@@ -157,14 +157,18 @@ pub fn retype_column(
 }
 
 /// Drops the table with its subscriber views or query functions. The catalog is the caller's to change.
-pub fn remove(table: &ChangeTable) -> Result<()> {
+pub fn remove(table: &ChangeTable, cascade: bool) -> Result<()> {
     let subscribed = subscriptions::of_table(table.id)?;
     subscribed.iter().try_for_each(|subscribed| views::remove(subscribed, true))?;
     subscriptions::forget_views(
         &subscribed.iter().flat_map(|table| table.views()).collect::<Vec<_>>(),
     )?;
-    functions::remove(table)?;
-    run_ddl(owner_of(table.relation)?, &format!("DROP TABLE {}", relation::display(table.relation)))
+    let behavior = if cascade { "CASCADE" } else { "RESTRICT" };
+    functions::remove(table, behavior)?;
+    run_ddl(
+        owner_of(table.relation)?,
+        &format!("DROP TABLE {} {behavior}", relation::display(table.relation)),
+    )
 }
 
 /// Whether the table's columns and partitions are still the ones that the catalog lists.

@@ -172,7 +172,7 @@ pub fn defend(tables: &[Oid]) -> Result<()> {
         let name = relation::display(table.relation);
         let refuse = |what: &str| {
             Err(Error::wrong_state(format!("table {name} is being captured, and needs {what}"))
-                .hint("Have its change tables dropped first, with cdc_publish.drop_change_table."))
+                .hint("Have its change tables dropped first, with cdc_publish.drop_change_table or sys.sp_cdc_disable_table."))
         };
         if table.needs_log && table.identity != FULL {
             return refuse("REPLICA IDENTITY FULL");

@@ -13,6 +13,7 @@ use crate::pg::text::{QualifiedName, quote_identifier, quote_list, quote_literal
 use crate::pg::types::Type;
 use crate::pg::{Oid, Result, relation};
 
+pub const SCHEMA: &str = "cdc";
 pub const ALL_CHANGES: &str = "fn_cdc_get_all_changes_";
 const NET_CHANGES: &str = "fn_cdc_get_net_changes_";
 
@@ -20,26 +21,23 @@ const NET_CHANGES: &str = "fn_cdc_get_net_changes_";
 struct Parts<'a> {
     table: &'a ChangeTable,
     instance: Instance,
-    schema: String,
     owner: Oid,
+    /// Whether the functions exist, and are to be replaced.
+    replaces: bool,
 }
 
 impl<'a> Parts<'a> {
     fn of(table: &'a ChangeTable) -> Result<Option<Self>> {
         let Some(instance) = instances::of_table(table.id)? else { return Ok(None) };
-        let name = relation::name_of(table.relation).ok_or_else(|| super::gone(table.relation))?;
-        Ok(Some(Self { table, instance, schema: name.schema, owner: owner_of(table.relation)? }))
+        Ok(Some(Self { table, instance, owner: owner_of(table.relation)?, replaces: false }))
     }
 
     fn view(&self) -> QualifiedName {
-        QualifiedName { schema: self.schema.clone(), name: format!("cdc${}", self.table.id) }
+        QualifiedName { schema: SCHEMA.to_owned(), name: format!("cdc${}", self.table.id) }
     }
 
     fn function(&self, prefix: &str) -> QualifiedName {
-        QualifiedName {
-            schema: self.schema.clone(),
-            name: format!("{prefix}{}", self.instance.name),
-        }
+        QualifiedName { schema: SCHEMA.to_owned(), name: format!("{prefix}{}", self.instance.name) }
     }
 
     /// The call's rows. The subqueries run once and prune segments, and the first runs even if there
@@ -76,9 +74,10 @@ impl<'a> Parts<'a> {
             self.table.id,
             prefix == NET_CHANGES,
         );
-        let name = self.function(prefix);
+        let (name, or_replace) =
+            (self.function(prefix), if self.replaces { "OR REPLACE" } else { "" });
         let create = format!(
-            "CREATE OR REPLACE FUNCTION {name}(from_lsn bytea, to_lsn bytea, row_filter_option text)
+            "CREATE {or_replace} FUNCTION {name}(from_lsn bytea, to_lsn bytea, row_filter_option text)
              RETURNS TABLE ({}) STABLE LANGUAGE sql AS {}",
             results.join(", "),
             quote_literal(&body)
@@ -133,11 +132,15 @@ impl<'a> Parts<'a> {
         )
     }
 
-    fn remove(&self, with_functions: bool) -> Result<()> {
-        let mut statements = vec![format!("DROP VIEW IF EXISTS {}", self.view())];
-        for prefix in [ALL_CHANGES, NET_CHANGES].into_iter().filter(|_| with_functions) {
+    /// Anyone can make a view of our view, and that must not stop capture. With a `behavior`, the
+    /// functions go too.
+    fn remove(&self, behavior: Option<&str>) -> Result<()> {
+        let mut statements = vec![format!("DROP VIEW IF EXISTS {} CASCADE", self.view())];
+        for (prefix, behavior) in
+            [ALL_CHANGES, NET_CHANGES].into_iter().filter_map(|prefix| Some((prefix, behavior?)))
+        {
             statements.push(format!(
-                "DROP FUNCTION IF EXISTS {}(bytea, bytea, text)",
+                "DROP FUNCTION IF EXISTS {}(bytea, bytea, text) {behavior}",
                 self.function(prefix)
             ));
         }
@@ -151,9 +154,9 @@ pub fn create(table: &ChangeTable) -> Result<()> {
     Parts::of(table)?.map_or(Ok(()), |parts| parts.create())
 }
 
-/// Fails if something else depends on them.
-pub fn remove(table: &ChangeTable) -> Result<()> {
-    Parts::of(table)?.map_or(Ok(()), |parts| parts.remove(true))
+/// `behavior` is CASCADE or RESTRICT.
+pub fn remove(table: &ChangeTable, behavior: &str) -> Result<()> {
+    Parts::of(table)?.map_or(Ok(()), |parts| parts.remove(Some(behavior)))
 }
 
 pub fn view(table: &ChangeTable) -> Result<Option<Oid>> {
@@ -168,7 +171,7 @@ pub fn rebuild_around(
     change: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     let Some(parts) = Parts::of(table)? else { return change() };
-    parts.remove(changes_results)?;
+    parts.remove(changes_results.then_some("RESTRICT"))?;
     change()?;
-    parts.create()
+    Parts { replaces: !changes_results, ..parts }.create()
 }

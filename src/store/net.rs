@@ -113,7 +113,7 @@ fn has_deferrable_key(call: &Call) -> Result<bool> {
         return Ok(true);
     };
     match (table.live_source(), table.remote_source) {
-        (Some(source), _) => sources::has_deferrable_key(source),
+        (Some(source), _) => sources::had_deferrable_key(source),
         (_, Some(source)) => {
             Ok(remote::find_table(table.set_id, source)?
                 .is_none_or(|known| known.has_deferrable_key))

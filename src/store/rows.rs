@@ -63,6 +63,20 @@ pub fn check_still_visible(table: i32, after: i64) -> Result<()> {
     .hint("Start a new transaction."))
 }
 
+/// For any table.
+pub fn is_empty(table: Oid) -> Result<bool> {
+    let sql = format!("SELECT FROM ONLY {} LIMIT 1", relation::display(table));
+    Ok(role::run_as(super::owner_of(table)?, || {
+        spi::query::<()>(Sees::Latest, Sql::Built(&sql), &[])
+    })?
+    .is_empty())
+}
+
+pub fn first_lsn(table: Oid) -> Result<Option<Vec<u8>>> {
+    let sql = |rows: &str| format!(r#"SELECT "__$start_lsn" FROM {rows} ORDER BY 1 LIMIT 1"#);
+    Ok(query(table, Range::ALL, Sees::Latest, sql, &[])?.pop())
+}
+
 pub fn exist(relation: Oid, range: Range) -> Result<bool> {
     any(relation, range, "true")
 }

@@ -95,9 +95,16 @@ impl Target {
             {
                 true
             }
-            Contents::Recomputed(numbers) => self
-                .source_numbers()
-                .any(|own| numbers.contains(&own) && !(is_instance && event.reread.contains(&own))),
+            Contents::Recomputed(numbers) => {
+                // A key that is spelled otherwise from now on would be another key.
+                let is_kept = |own| {
+                    event.reread.iter().any(|(number, is_string)| {
+                        *number == own && (*is_string || !self.table.key_columns.contains(&own))
+                    })
+                };
+                self.source_numbers()
+                    .any(|own| numbers.contains(&own) && !(is_instance && is_kept(own)))
+            }
             Contents::PartitionRemoved => {
                 self.table.on_content_change != OnContentChange::KeepHistory
             }

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::remote::cleanup::CLEANUP;
 use super::{Job, duty, loader, shared, synchronous};
-use crate::catalog::sets::{self, ChangeSet};
-use crate::catalog::{self, remote, serving};
+use crate::catalog::sets::{self, ChangeSet, Vendor};
+use crate::catalog::{self, instances, remote, serving, sources, tables};
 use crate::pg::hooks::{self, Ending, Hooks};
 use crate::pg::process::Worker;
 use crate::pg::{Error, Local, Lsn, Result, process, slot, wal, xact};
@@ -84,6 +84,9 @@ fn before_end(ending: Ending) -> Result<()> {
         .collect();
     let mut starting = Vec::new();
     for set in all.into_iter().filter(|set| catalog::is_announced(set.id)) {
+        if set.vendor == Vendor::SqlServer {
+            hold_back_new_instances(&set)?;
+        }
         if duty::is_starting(&set)? {
             starting.push(set);
         }
@@ -99,6 +102,19 @@ fn before_end(ending: Ending) -> Result<()> {
         awaited.reserving = made.map(|one| one.name).collect();
     }
     AWAITED.replace(Some(awaited));
+    Ok(())
+}
+
+/// This transaction's changes are not captured for them, so it must not be within their ranges.
+fn hold_back_new_instances(set: &ChangeSet) -> Result<()> {
+    for table in
+        tables::in_set(set.id)?.iter().filter(|table| table.created_by as u64 == xact::top_id())
+    {
+        if sources::have_rows_changed_here(&table.source.map_or(Ok(Vec::new()), sources::members)?)?
+        {
+            instances::set_starting(table.id, true)?;
+        }
+    }
     Ok(())
 }
 

@@ -4,11 +4,12 @@
 use std::time::{Duration, Instant};
 
 use super::{Job, prerequisites, shared, waiting};
-use crate::catalog;
 use crate::catalog::sets::{self, ChangeSet};
+use crate::catalog::{self, parked};
 use crate::pg::lock::Mode;
 use crate::pg::process::{self, Worker};
-use crate::pg::{Lsn, Result, Timestamp, wal, xact};
+use crate::pg::spi::Sees;
+use crate::pg::{Lsn, Result, wal, xact};
 
 const POLL: Duration = Duration::from_millis(5);
 
@@ -43,21 +44,30 @@ pub fn catch_up(set: &ChangeSet, timeout: Duration) -> Result<()> {
         return Err(waiting::not_committed(set));
     }
     prerequisites::check_for(set)?;
-    let (began, since) = (Instant::now(), Timestamp::now());
-    let worker = Worker::start(&Job::Pass { database: process::database(), set: set.id })?;
-    let worker = worker.ok_or_else(prerequisites::no_free_worker)?;
+    let (began, target, mut worker) = (Instant::now(), wal::end(), None::<Worker>);
     while began.elapsed() < timeout {
+        if worker.as_ref().is_none_or(Worker::has_stopped) {
+            let set = sets::get(set.id)?;
+            waiting::stop_error(&set)?.map_or(Ok(()), Err)?;
+            if runs_on(&set) || set.slot_id.is_none() || !set.wants_slot() {
+                return waiting::for_capture(&set, timeout.saturating_sub(began.elapsed()));
+            }
+            if !set.is_enabled && has_delivered(set.id, target)? {
+                return Ok(());
+            }
+            // Someone else may have stopped the last pass.
+            if !set.is_enabled {
+                let started =
+                    Worker::start(&Job::Pass { database: process::database(), set: set.id })?;
+                worker = Some(started.ok_or_else(prerequisites::no_free_worker)?);
+            }
+        }
         process::wait(POLL);
-        if !worker.has_stopped() {
-            continue;
-        }
-        let set = sets::get(set.id)?;
-        waiting::stop_error(&set)?.map_or(Ok(()), Err)?;
-        match set.is_enabled {
-            true if set.stop_position.is_some() => {}
-            false if sets::status_changed(set.id)? >= since => return Ok(()),
-            _ => return waiting::for_capture(&set, timeout.saturating_sub(began.elapsed())),
-        }
     }
     Err(waiting::timed_out(set)?)
+}
+
+fn has_delivered(set: i32, target: Lsn) -> Result<bool> {
+    let bookmark = sets::progress(set, Sees::Latest)?.bookmark;
+    Ok(parked::first(set)?.unwrap_or(bookmark) >= target)
 }

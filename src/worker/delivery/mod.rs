@@ -247,8 +247,8 @@ impl<F: Feed> Delivery<F> {
         let head = self.feed.head().filter(|_| !is_parking);
         self.progress.complete_at = self.progress.complete_at.max(head.map(|(_, time)| time));
         match head.and_then(|(position, time)| admission::halt_at_head(&self.set, position, time)) {
-            Some(halt) => self.halt(halt),
-            None => Ok(Outcome::CaughtUp),
+            Some(halt) if !self.heartbeat.is_awaited() => self.halt(halt),
+            _ => Ok(Outcome::CaughtUp),
         }
     }
 
@@ -487,7 +487,10 @@ impl<F: Feed> Delivery<F> {
                     return capture::stop(set.id, &error, Some(position))
                         .map(|()| Outcome::Finished);
                 }
-                Halt::Scheduled => (set.stop_position, set.stop_time) = (None, None),
+                Halt::Scheduled => {
+                    self.save_progress(0)?;
+                    (set.stop_position, set.stop_time) = (None, None);
+                }
                 Halt::EndDate => {
                     set.has_ended = true;
                     sets::give_up_slot(&mut set)?;

@@ -179,9 +179,10 @@ fn examine(
         known.identities.extend(steps.identities);
         remote::save_table(set.id, &known)?;
     }
-    if (&known.key, known.has_deferrable_key) != (&table.key_columns, table.has_deferrable_key) {
-        (known.key, known.has_deferrable_key) =
-            (table.key_columns.clone(), table.has_deferrable_key);
+    // Rows from when it was deferrable may still be read.
+    let was_deferrable = known.has_deferrable_key || table.has_deferrable_key;
+    if (&known.key, known.has_deferrable_key) != (&table.key_columns, was_deferrable) {
+        (known.key, known.has_deferrable_key) = (table.key_columns.clone(), was_deferrable);
         known.key_since = Some(server.new_position()?.0);
         remote::save_table(set.id, &known)?;
     }

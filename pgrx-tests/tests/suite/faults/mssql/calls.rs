@@ -64,6 +64,7 @@ fn mistakes_get_their_numbers() {
         (22930, "t", ", captured_column_list => 'id v'"),
         (22965, "t", ", captured_column_list => 'id, [v'"),
         (22965, "t", r#", captured_column_list => 'id, "v'"#),
+        (22942, "t", ", captured_column_list => 'id, ID'"),
         (22943, "t", ", captured_column_list => 'v'"),
         (22975, "reserved", ""),
         (22973, "t", ", filegroup_name => 'missing'"),

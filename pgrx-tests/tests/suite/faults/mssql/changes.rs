@@ -291,6 +291,7 @@ fn net_changes_follow_keys_that_move() {
     );
     db.run("UPDATE t SET id = id + 1 WHERE id < 10");
     db.run("UPDATE t SET id = 11 WHERE id = 10; UPDATE t SET id = 12 WHERE id = 11");
+    db.run("ALTER TABLE t DROP CONSTRAINT t_pkey, ADD PRIMARY KEY (id)");
     db.run(SCAN);
     assert_eq!(
         db.rows(&format!(

@@ -3,7 +3,7 @@
 use pg_cdc_tests::Cluster;
 
 use super::{MAX, MIN, SCAN, assert_msg, call, changes, enable, enabled, tracking, tracking_t};
-use crate::faults::fixture::column_names;
+use crate::faults::fixture::{add_user, column_names};
 
 const PARTITIONED: &str = "
     CREATE TABLE t (id int PRIMARY KEY) PARTITION BY RANGE (id);
@@ -216,4 +216,47 @@ fn a_column_that_goes_with_its_schema_leaves_a_gap_and_working_functions() {
     db.run("DROP SCHEMA s CASCADE");
     db.run("INSERT INTO t VALUES (2)");
     assert_eq!(changes(&mut db, "id"), ["2|2"]);
+}
+
+#[test]
+fn a_key_can_be_narrowed_and_not_respelled() {
+    let (_cluster, mut db) =
+        tracking("CREATE TABLE t (id varchar(9) PRIMARY KEY); INSERT INTO t VALUES ('01')");
+    db.error("ALTER TABLE t ALTER id TYPE int USING id::int").assert_code("55000");
+    db.run("ALTER TABLE t ALTER id TYPE varchar(2); DELETE FROM t");
+    assert_eq!(changes(&mut db, "id"), ["1|01"]);
+}
+
+#[test]
+fn an_emptied_partition_can_leave() {
+    let (_cluster, mut db) = tracking(PARTITIONED);
+    db.run("INSERT INTO t VALUES (1)");
+    db.run("DELETE FROM t1; ALTER TABLE t DETACH PARTITION t1; DROP TABLE t1");
+    assert_eq!(changes(&mut db, "id"), ["2|1", "1|1"]);
+}
+
+#[test]
+fn other_objects_do_not_hold_the_application_up() {
+    let (cluster, mut db) = tracking("CREATE TABLE t (id int PRIMARY KEY, v varchar(2))");
+    let mut user = add_user(&cluster, "ann");
+    user.run(r#"CREATE TEMP VIEW nosy AS TABLE cdc."cdc$1""#);
+    db.run("ALTER TABLE cdc.public_t_ct SET SCHEMA public");
+    db.run("ALTER TABLE t ALTER v TYPE varchar(9); INSERT INTO t VALUES (1, 'wide')");
+    assert_eq!(changes(&mut db, "v"), ["2|wide"]);
+    db.run(&format!(
+        "CREATE VIEW a AS TABLE public_t_ct; CREATE VIEW b AS SELECT * FROM {}",
+        call("all", MIN, MAX, "all")
+    ));
+    db.error("SELECT sys.sp_cdc_disable_table('public', 't', 'all')").assert_code("2BP01");
+    db.run("DROP TABLE t; SELECT sys.sp_cdc_disable_db()");
+}
+
+#[test]
+fn enabling_takes_over_no_function() {
+    let (_cluster, mut db) = enabled(Cluster::builder(), "CREATE TABLE t (id int)");
+    db.run(
+        "CREATE FUNCTION cdc.fn_cdc_get_all_changes_public_t(from_lsn bytea, to_lsn bytea, row_filter_option text)
+         RETURNS TABLE (__$start_lsn bytea, __$seqval bytea, __$operation int, __$update_mask bytea, id int) LANGUAGE plpgsql AS 'BEGIN END'",
+    );
+    db.error(&enable("t", "")).assert_code("42723");
 }

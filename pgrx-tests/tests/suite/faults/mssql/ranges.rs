@@ -184,3 +184,34 @@ fn a_small_range_reads_few_rows() {
         db.run("COMMIT");
     }
 }
+
+#[test]
+fn a_transaction_that_enables_a_table_and_changes_it_is_below_the_low_end() {
+    for is_running in [true, false] {
+        let (_cluster, mut db) = tracking_t();
+        let low = "sys.fn_cdc_get_min_lsn('v2')";
+        if !is_running {
+            db.run("SELECT sys.sp_cdc_stop_job()");
+        }
+        db.run(&format!(
+            "ALTER TABLE t ADD w int; {}; INSERT INTO t VALUES (1)",
+            enable("t", ", capture_instance => 'v2'")
+        ));
+        commit_each(&mut db, [2]);
+        if !is_running {
+            assert_eq!(db.value(&format!("SELECT {low}")), "NULL");
+            assert_msg(
+                &mut db,
+                313,
+                &format!("SELECT cdc.fn_cdc_get_all_changes_v2({MAX}, {MAX}, 'all')"),
+            );
+        }
+        db.run(SCAN);
+        let before = call("all", MIN, &format!("sys.fn_cdc_decrement_lsn({low})"), "all");
+        assert_eq!(db.rows(&format!("SELECT id FROM {before}")), ["1"]);
+        assert_eq!(
+            db.rows(&format!("SELECT id FROM cdc.fn_cdc_get_all_changes_v2({low}, {MAX}, 'all')")),
+            ["2"]
+        );
+    }
+}

@@ -67,6 +67,30 @@ fn a_scan_captures_while_the_job_is_stopped_or_gone() {
     commit_each(&mut db, [5]);
     db.wait_for_value(ROWS, "5");
     db.error(&format!("SELECT sys.sp_cdc_stop_job(); {SCAN}")).assert_hint("Commit first");
+    stop_capture(&mut db);
+    db.error(&format!("SELECT sys.sp_cdc_start_job('cleanup'); {SCAN}"))
+        .assert_hint("Commit first");
+}
+
+#[test]
+fn a_scan_goes_on_if_its_pass_is_stopped() {
+    let (cluster, mut db) = tracking_t();
+    stop_capture(&mut db);
+    commit_each(&mut db, [1]);
+    let mut blocker = cluster.connect();
+    blocker.run("BEGIN; LOCK cdc.public_t_ct IN SHARE MODE");
+    std::thread::scope(|scope| {
+        let scan = scope.spawn(|| changes(&mut cluster.connect(), "id"));
+        for _ in 0..2 {
+            db.wait_for_value(
+                "SELECT state FROM cdc_monitor.change_sets WHERE set_name = 'sql_server'",
+                "capturing",
+            );
+            db.run("SELECT sys.sp_cdc_stop_job()");
+        }
+        drop(blocker);
+        assert_eq!(scan.join().expect("the scan"), ["2|1"]);
+    });
 }
 
 #[test]
