@@ -125,6 +125,7 @@ CREATE TABLE cdc_internal.change_column (
     added_after bigint NOT NULL,
     added_at bigint,
     initial_value text,
+    initial_type text,
     PRIMARY KEY (table_id, name)
 );
 
@@ -182,7 +183,8 @@ CREATE TABLE cdc_internal.ddl_history (
 
 CREATE TABLE cdc_internal.source (
     relation regclass PRIMARY KEY,
-    columns json NOT NULL
+    columns json NOT NULL,
+    had_deferrable_key boolean NOT NULL DEFAULT false
 );
 
 CREATE TABLE cdc_internal.source_member (
@@ -237,6 +239,7 @@ CREATE TABLE cdc_internal.subscribed_table (
     net_schema text,
     net_name text,
     net_key text[] COLLATE "C",
+    net_key_since bigint,
     UNIQUE (handle, table_id)
 );
 CREATE INDEX ON cdc_internal.subscribed_table (table_id);
@@ -244,7 +247,7 @@ CREATE INDEX ON cdc_internal.subscribed_table (table_id);
 CREATE TABLE cdc_internal.merge_target (
     handle integer,
     table_id integer,
-    relation regclass,
+    relation regclass UNIQUE,
     method text NOT NULL,
     merged_through bigint NOT NULL,
     not_before timestamptz,
@@ -270,7 +273,8 @@ CREATE TABLE cdc_internal.capture_instance (
     role_name text,
     index_name text,
     tablespace text,
-    low bigint NOT NULL
+    low bigint NOT NULL,
+    is_starting boolean NOT NULL DEFAULT false
 );
 
 CREATE TABLE cdc_internal.commit_time (

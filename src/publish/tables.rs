@@ -162,7 +162,7 @@ pub fn create(call: &Call) -> Result<()> {
 
     let set = lookup::set(&set_name, 31415)?;
     let mut set = match set.publisher {
-        Some(_) => super::sets::lock_own(&set)?,
+        Some(_) => super::tracking::lock_for_adding(&set)?,
         None => set,
     };
     lookup::check_not_ended(&set)?;
@@ -390,18 +390,19 @@ pub fn remove(call: &Call) -> Result<()> {
         .oracle(31424)
         .hint("Drop their subscriptions first, or pass force_flag => 'Y'."));
     }
-    discard(&table)
+    discard(&table, false)
 }
 
 /// Drops a change table whose set and definition the caller has locked.
-pub fn discard(table: &ChangeTable) -> Result<()> {
+pub fn discard(table: &ChangeTable, cascade: bool) -> Result<()> {
     lock_for_release(table)?;
-    definition::remove(table)?;
+    definition::remove(table, cascade)?;
     forget(table)
 }
 
 /// Ends the capture of a change table that has been dropped.
 pub fn forget(table: &ChangeTable) -> Result<()> {
+    catalog::tracking::let_go_of(table.id)?;
     tables::delete(table)?;
     if !table.is_synchronous {
         let mut set = sets::lock(table.set_id, Mode::Exclusive)?;

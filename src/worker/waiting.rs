@@ -13,6 +13,7 @@ use crate::store::positions;
 
 pub const RESUME_HINT: &str = "Have a superuser run: SELECT cdc_publish.resume_capture();";
 const LONGEST_POLL: Duration = Duration::from_millis(20);
+const BLOCKER_POLL: Duration = Duration::from_millis(200);
 
 /// The error that tells a caller why a set has stopped, if it has.
 pub fn stop_error(set: &ChangeSet) -> Result<Option<Error>> {
@@ -74,7 +75,12 @@ pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
     } else if !loader::due(set.id)?.is_empty() {
         loader::revive(set.id)?;
     }
+    let mut last_look = began;
     while !has_reached(set, &mut target)? {
+        if last_look.elapsed() >= BLOCKER_POLL {
+            check_not_blocking(set)?;
+            last_look = Instant::now();
+        }
         if began.elapsed() >= timeout {
             return Err(timed_out(set)?);
         }
@@ -90,6 +96,22 @@ pub fn timed_out(set: &ChangeSet) -> Result<Error> {
     Ok(Error::new(SqlState::ERRCODE_QUERY_CANCELED, message)
         .detail(problem.unwrap_or_else(|| "It is still working through its backlog.".to_owned()))
         .hint("See its state and lag in cdc_monitor.change_sets."))
+}
+
+/// The server cannot see this deadlock, since we poll.
+fn check_not_blocking(set: &ChangeSet) -> Result<()> {
+    let worker = shared::find_seat(set.id, set.slot_id).map(Seat::pid);
+    match catalog::blocks(worker, loader::key(set.id))? {
+        false => Ok(()),
+        true => Err(Error::new(
+            SqlState::ERRCODE_LOCK_NOT_AVAILABLE,
+            format!(
+                "change set \"{}\" is waiting for a lock that this transaction holds",
+                set.name
+            ),
+        )
+        .hint("Try again in a new transaction, before it reads the set's views or change tables.")),
+    }
 }
 
 /// The end of the source's log when the wait began. Only its worker can ask a remote source.
