@@ -8,7 +8,7 @@ use crate::catalog::tables::{self, ChangeTable};
 use crate::catalog::{loads, segments, sets, subscriptions};
 use crate::pg::call::{Call, export};
 use crate::pg::lock::{self, Mode};
-use crate::pg::{Lsn, Oid, Result, Timestamp, relation, role, wal};
+use crate::pg::{Lsn, Oid, Result, Timestamp, relation, role, text, wal};
 use crate::store;
 use crate::store::rows::{self, Range};
 use crate::subscribe::lookup;
@@ -23,18 +23,8 @@ export! {
     cdc_oracle_name = oracle_name,
 }
 
-/// A plain name in upper case and any other in double quotes, so that either reads back as itself.
 fn oracle_name(call: &Call) -> Result<Option<String>> {
-    Ok(call.get::<String>("name")?.map(|name| {
-        let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
-            && name
-                .chars()
-                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "_$".contains(c));
-        match is_plain {
-            true => name.to_ascii_uppercase(),
-            false => format!("\"{}\"", name.replace('"', "\"\"")),
-        }
-    }))
+    Ok(call.get::<String>("name")?.as_deref().map(text::oracle_name))
 }
 
 /// What only shared memory knows of a log-based set, as JSON: how its worker is doing, or what the

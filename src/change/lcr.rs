@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::pg::Timestamp;
-use crate::pg::datum::stored_as_json;
+use crate::pg::datum::{Keyword, stored_as_json};
 
 /// A value or NULL.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -52,6 +52,19 @@ pub struct Header {
 pub struct Unit {
     pub column: String,
     pub value: Typed,
+}
+
+/// Which of a row record's lists of values is meant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    Old,
+    New,
+    Both,
+}
+
+impl Keyword for Side {
+    const ALL: &[(&str, Self)] = &[("OLD", Self::Old), ("NEW", Self::New), ("*", Self::Both)];
 }
 
 /// `cdc_streams."lcr$_row_record"`. A captured update has every column's old value, and the new

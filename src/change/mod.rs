@@ -3,6 +3,7 @@
 mod event;
 pub mod layout;
 pub mod lcr;
+pub mod lcr_columns;
 mod masks;
 pub mod net;
 pub mod retyping;

@@ -64,6 +64,16 @@ pub fn quote_identifier(name: &str) -> String {
     unsafe { from_c(pg_sys::quote_identifier(name.as_ptr())) }.unwrap_or_default()
 }
 
+/// A plain name in upper case and any other in double quotes, so that either reads back as itself.
+pub fn oracle_name(name: &str) -> String {
+    let is_plain = name.starts_with(|c: char| c.is_ascii_lowercase() || c == '_')
+        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "_$".contains(c));
+    match is_plain {
+        true => name.to_ascii_uppercase(),
+        false => format!("\"{}\"", name.replace('"', "\"\"")),
+    }
+}
+
 /// The names, quoted and with commas between them.
 pub fn quote_list<'a>(names: impl IntoIterator<Item = &'a String>) -> String {
     names.into_iter().map(|name| quote_identifier(name)).collect::<Vec<_>>().join(", ")
