@@ -158,7 +158,12 @@ impl<'a> Arguments<'a> {
         }
     }
 
-    fn parse_name(self, parameter: &str, given: &str, most_parts: usize) -> Result<Vec<String>> {
+    pub fn parse_name(
+        self,
+        parameter: &str,
+        given: &str,
+        most_parts: usize,
+    ) -> Result<Vec<String>> {
         let (malformed, too_long) = match (self.family, parameter) {
             (Family::Set, _) => (31483, 31507),
             (Family::Streams, _) => (BAD_STREAMS_PARAMETER, BAD_STREAMS_PARAMETER),

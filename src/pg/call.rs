@@ -67,7 +67,7 @@ impl ToSql for Record {
 
 /// # Safety
 /// `info` is the server's.
-unsafe fn result_type(info: pg_sys::FunctionCallInfo) -> Oid {
+pub(super) unsafe fn result_type(info: pg_sys::FunctionCallInfo) -> Oid {
     // SAFETY: catalog look-ups.
     unsafe {
         match pg_sys::get_func_rettype((*(*info).flinfo).fn_oid) {

@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 pub mod aggregate;
+pub mod any;
 pub mod call;
 pub mod condition;
 pub mod database;
@@ -39,7 +40,9 @@ pub mod tape;
 pub mod temp_file;
 pub mod text;
 pub mod trigger;
+mod type_facts;
 pub mod types;
+pub mod unicode;
 pub mod value;
 pub mod wal;
 pub mod wire;
