@@ -1,5 +1,9 @@
 //! Streams and queues.
 
+mod anydata;
+mod lcrs;
+mod xml;
+
 use pg_cdc_tests::{Cluster, Session};
 
 use super::fixture;
