@@ -1,0 +1,267 @@
+//! Applying messages: to tables, or by handing them to handlers.
+
+pub mod batch;
+mod direct;
+pub mod statement;
+pub mod stored;
+mod target;
+pub mod tuning;
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use self::direct::Direct;
+use self::tuning::Tuning;
+use crate::catalog::applying::Topic;
+use crate::catalog::processes::Process;
+use crate::catalog::routines::Routine;
+use crate::change::lcr::{AnyData, DdlLcr, Header, RowLcr};
+use crate::pg::datum::Numeric;
+use crate::pg::spi::{self, Parameters, Sees, Sql};
+use crate::pg::text::{QualifiedName, quote_identifier};
+use crate::pg::{Error, Local, Oid, Result, SqlState, database, memory, role, setting, xact};
+use crate::reader::tags;
+use crate::rules::message::{Message, Outline, TRUNCATE, UNSEEN_CHANGE};
+use crate::rules::routine::Callable;
+use crate::rules::{Client, Compiled, Passed};
+
+pub struct Apply {
+    pub client: Client,
+    /// Its own user, unless someone retries an error as themselves.
+    pub user: Oid,
+    pub tuning: Tuning,
+    /// By name and number of inputs. Each subtransaction finds them anew.
+    callables: RefCell<HashMap<(String, i32), Rc<Callable>>>,
+}
+
+/// The apply whose handler is running.
+static RUNNING: Local<Option<Rc<Apply>>> = Local::new(None);
+
+pub fn running() -> Option<Rc<Apply>> {
+    RUNNING.get()
+}
+
+fn is_from_here(header: &Header) -> bool {
+    header.commit_scn.is_some() && header.source_database.as_deref() == Some(&database::current_name())
+}
+
+/// What the rule that passed a message directs.
+#[derive(Clone, Copy, Default)]
+pub struct Directives<'a> {
+    pub destination: Option<&'a QualifiedName>,
+    pub skips_execution: bool,
+}
+
+impl<'a> Directives<'a> {
+    pub fn of(rule: Option<&'a Compiled>) -> Self {
+        rule.map_or_else(Self::default, |rule| {
+            let definition = &rule.rule.definition;
+            Self { destination: definition.destination.as_ref(), skips_execution: definition.skips_execution }
+        })
+    }
+}
+
+impl Apply {
+    pub fn load(process: Process) -> Result<Rc<Self>> {
+        Self::load_as(process.user, process)
+    }
+
+    pub fn load_as(user: Oid, process: Process) -> Result<Rc<Self>> {
+        let tuning = Tuning::load(process.id, process.user)?;
+        Ok(Rc::new(Self { client: Client::load(process)?, user, tuning, callables: RefCell::default() }))
+    }
+
+    pub fn process(&self) -> &Process {
+        &self.client.process
+    }
+
+    /// Runs `work` with the apply's tag. Where its user may have that, triggers and foreign keys are
+    /// as under a subscription.
+    pub fn with_session<T>(self: &Rc<Self>, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        self.callables.take();
+        let (former_tag, is_replica) = (tags::current(), role::may_set(self.user, c"session_replication_role"));
+        let mode = if is_replica { "replica" } else { "origin" };
+        // Each change of this setting discards all plans, so a worker keeps it.
+        if crate::pg::process::is_worker() && setting::get(c"session_replication_role").as_deref() != Some(mode) {
+            setting::set_for_process(c"session_replication_role", mode);
+        }
+        tags::set(self.process().settings.tag.as_deref())?;
+        let result = setting::with(&[(c"session_replication_role", mode)], || {
+            xact::with_snapshot(|| work(&mut Session { apply: self, direct: Direct::default(), floors: FxHashMap::default() }))
+        })?;
+        tags::set(former_tag.as_deref()).map(|()| result)
+    }
+
+    pub fn call<T: spi::FromRow>(self: &Rc<Self>, routine: &Routine, inputs: Parameters) -> Result<Option<T>> {
+        struct Restore(Option<Rc<Apply>>);
+
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                RUNNING.replace(self.0.take());
+            }
+        }
+
+        let key = (routine.name.to_string(), inputs.len() as i32);
+        let known = self.callables.borrow().get(&key).cloned();
+        let callable = known.map_or_else(|| Callable::find(routine, key.1).map(Rc::new), Ok)?;
+        self.callables.borrow_mut().insert(key, Rc::clone(&callable));
+        let _restore = Restore(RUNNING.replace(Some(Rc::clone(self))));
+        callable.call(self.user, inputs)
+    }
+}
+
+/// An apply at work within one subtransaction.
+pub struct Session<'a> {
+    apply: &'a Rc<Apply>,
+    direct: Direct,
+    /// The instantiation SCN of each outline, which the entry holds.
+    floors: FxHashMap<*const Outline, (Rc<Outline>, Option<i64>)>,
+}
+
+impl Session<'_> {
+    fn instantiation_scn(&self, header: &Header) -> Result<Option<i64>> {
+        let database = header.source_database.as_deref().unwrap_or_default();
+        self.apply.tuning.instantiation_scn(database, &target::name_in(header))
+    }
+
+    /// What its rules make of a message. With `insists`, a captured one needs an instantiation SCN.
+    #[inline]
+    pub fn admit<'m>(&mut self, message: Message<'m>, commit_scn: Option<i64>, insists: bool) -> Result<Option<Passed<'m>>> {
+        let (commit_scn, floor) = match &message {
+            Message::Outlined(outline, _) => match self.floors.get(&Rc::as_ptr(outline)) {
+                Some((_, floor)) => (commit_scn, *floor),
+                None => {
+                    let floor = self.instantiation_scn(&outline.lcr.header)?;
+                    self.floors.insert(Rc::as_ptr(outline), (Rc::clone(outline), floor));
+                    (commit_scn, floor)
+                }
+            },
+            Message::Full(data) => match data.header().filter(|header| header.commit_scn.is_some()) {
+                Some(header) => (header.commit_scn, self.instantiation_scn(header)?),
+                None => (None, None),
+            },
+        };
+        if commit_scn.zip(floor).is_some_and(|(scn, floor)| scn <= floor) {
+            return Ok(None);
+        }
+        let is_ddl = matches!(message, Message::Full(AnyData::Ddl(_)));
+        let lacking = message.header().filter(|_| insists && !is_ddl && commit_scn.is_some() && floor.is_none()).map(not_instantiated);
+        let passed = self.apply.client.judge(message)?;
+        match lacking {
+            Some(error) if passed.as_ref().is_some_and(|(_, rule)| !Directives::of(rule.as_deref()).skips_execution) => Err(error),
+            _ => Ok(passed),
+        }
+    }
+
+    #[inline]
+    pub fn apply(&mut self, message: Message, directives: Directives) -> Result<()> {
+        if let Message::Outlined(outline, images) = &message
+            && directives.destination.is_none()
+            && (directives.skips_execution || self.direct.apply(outline, *images, self.apply.user, &self.apply.tuning)?)
+        {
+            return Ok(());
+        }
+        memory::briefly(|| self.apply_in_full(message.into_full()?, directives))
+    }
+
+    fn apply_in_full(&mut self, data: AnyData, directives: Directives) -> Result<()> {
+        directives.destination.map_or(Ok(()), |queue| self.enqueue(queue, &data))?;
+        match &data {
+            _ if directives.skips_execution => Ok(()),
+            AnyData::Row(lcr) => self.apply_row(lcr, &data),
+            AnyData::Ddl(lcr) => self.apply_ddl(lcr, &data),
+            AnyData::Value(_) => match &self.apply.process().settings.message_handler {
+                Some(handler) => self.call(handler, &[&data]),
+                None if directives.destination.is_some() => Ok(()),
+                None => Err(Error::wrong_state(format!("{} has no handler for a message that is not a change record", self.apply.process()))
+                    .hint("Give it a message_handler, with cdc_apply_adm.alter_apply.")),
+            },
+        }
+    }
+
+    /// Called after the last message of a transaction that had any.
+    pub fn finish(&mut self, commit_scn: Option<i64>) -> Result<()> {
+        let Some(handler) = &self.apply.process().settings.precommit_handler else { return Ok(()) };
+        self.call(handler, &[&commit_scn.map(|scn| Numeric(scn.to_string()))])
+    }
+
+    fn call(&mut self, handler: &Routine, inputs: Parameters) -> Result<()> {
+        self.direct.close();
+        self.apply.call::<()>(handler, inputs).map(drop)
+    }
+
+    fn enqueue(&self, name: &QualifiedName, data: &AnyData) -> Result<()> {
+        match crate::queue::find(name)? {
+            Some(queue) if queue.may_enqueue(self.apply.user)? => queue.enqueue_any(data),
+            _ => Err(Error::denied(format!("queue {name} does not exist, or role {} may not enqueue in it", role::quoted_name(self.apply.user)))
+                .hint("Create it, and grant the privilege with cdc_aqadm.grant_queue_privilege.")),
+        }
+    }
+
+    fn apply_row(&mut self, lcr: &RowLcr, data: &AnyData) -> Result<()> {
+        let (apply, name, command) = (self.apply, target::name_in(&lcr.header), lcr.header.command_type.as_str());
+        if let Some(handler) = apply.tuning.handler(Topic::DmlHandler, &name, command)? {
+            return self.call(&handler, &[data]);
+        }
+        if command == TRUNCATE {
+            self.direct.close();
+            if apply.tuning.has_dml_handlers(&name) {
+                // The table may not be meant to be touched at all.
+                let header = Header { command_type: UNSEEN_CHANGE.to_owned(), ..lcr.header.clone() };
+                return statement::execute(&RowLcr { header, ..RowLcr::default() }, None, &apply.tuning);
+            }
+        }
+        let execute = || statement::execute(lcr, Some(apply.user), &apply.tuning);
+        let Some(handler) = apply.tuning.handler(Topic::ErrorHandler, &name, command)? else { return execute() };
+        match xact::attempt(execute) {
+            Err(error) if !error.is_transient() => {
+                let numbers = vec![i64::from(error.oracle_number().unwrap_or(0))];
+                self.call(&handler, &[data, &1, &numbers, &vec![format!("{}: {error}", error.code())]])
+            }
+            executed => executed,
+        }
+    }
+
+    fn apply_ddl(&mut self, lcr: &DdlLcr, data: &AnyData) -> Result<()> {
+        if let Some(handler) = &self.apply.process().settings.ddl_handler {
+            return self.call(handler, &[data]);
+        }
+        // A captured truncation also comes as a row record, which transformations can rename.
+        if lcr.header.commit_scn.is_some() && lcr.header.command_type == "TRUNCATE TABLE" {
+            return Ok(());
+        }
+        if is_from_here(&lcr.header) {
+            return Err(Error::wrong_state("a DDL statement of this database's would be run here again")
+                .detail(format!("The statement: {}", lcr.text))
+                .hint("Give the apply a ddl_handler, or leave DDL out of its rules."));
+        }
+        self.direct.close();
+        execute_ddl(lcr, Some(self.apply.user))
+    }
+}
+
+fn not_instantiated(header: &Header) -> Error {
+    let (table, database) = (target::name_in(header), header.source_database.as_deref().unwrap_or_default());
+    Error::new(SqlState::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, format!("table {table} of database {} has no instantiation SCN", quote_identifier(database)))
+        .oracle(26687)
+        .hint("Call cdc_apply_adm.set_table_instantiation_scn, and then execute_error.")
+}
+
+/// `user` is an apply's. A captured statement gets no more rights than whoever ran it had.
+pub fn execute_ddl(lcr: &DdlLcr, user: Option<Oid>) -> Result<()> {
+    let path = lcr.search_path.clone().or(lcr.current_schema.as_deref().map(quote_identifier));
+    let run = || {
+        let path = path.as_deref().map(|path| (c"search_path", path));
+        setting::with(path.as_slice(), || spi::query::<()>(Sees::Transaction, Sql::Built(&lcr.text), &[]).map(drop))
+    };
+    let Some(user) = user else { return run() };
+    match lcr.logon_user.as_deref().and_then(role::find) {
+        Some(author) if role::has_rights_of(author, user) => role::run_as(user, run),
+        Some(author) if role::has_rights_of(user, author) => role::run_as(author, run),
+        _ => Err(Error::denied(format!("role {} cannot run a statement for its logon_user", role::quoted_name(user)))
+            .hint("The record's logon_user must be a role that the apply user is a member of. Or use a ddl_handler.")),
+    }
+}

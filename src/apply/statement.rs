@@ -1,0 +1,161 @@
+//! Executing a row record as an SQL statement, which suits any table or view.
+
+use super::target;
+use super::tuning::Tuning;
+use crate::catalog::applying;
+use crate::change::lcr::{RowLcr, Typed, Unit};
+use crate::change::lcr_columns::BAD_COLUMN;
+use crate::pg::datum::ToSql;
+use crate::pg::relation::Relation;
+use crate::pg::row::Column;
+use crate::pg::spi::{self, Sql};
+use crate::pg::text::{QualifiedName, quote_identifier};
+use crate::pg::types::Type;
+use crate::pg::{Error, Oid, Result, SqlState, role, setting};
+use crate::rules::message::{CAUSE, SOURCE_TABLE, TRUNCATE, UNSEEN_CHANGE};
+
+/// The settings under which a value's text would be read otherwise than it was written.
+const INPUT_FORMATS: [(&std::ffi::CStr, &str); 2] = [(c"IntervalStyle", "postgres"), (c"lc_monetary", "C")];
+
+struct Builder<'a> {
+    name: &'a QualifiedName,
+    columns: Vec<Column>,
+    generated: Vec<String>,
+    values: Vec<&'a Option<String>>,
+}
+
+impl<'a> Builder<'a> {
+    fn column(&self, unit: &Unit) -> Result<&Column> {
+        self.columns.iter().find(|column| column.name == unit.column).ok_or_else(|| {
+            Error::new(SqlState::ERRCODE_UNDEFINED_COLUMN, format!("table {} has no column \"{}\"", self.name, unit.column))
+                .oracle(BAD_COLUMN)
+                .hint("Add the column, or have a transformation delete it from the records.")
+        })
+    }
+
+    /// A value in the column's type, short of its length or precision. Of other types, only the
+    /// server's own are read as such: whoever made the record chose the name.
+    fn value(&mut self, Typed { type_name, text }: &'a Typed, to: Type) -> String {
+        self.values.push(text);
+        let own = Type::find(type_name).filter(|own| own.is_built_in() && own.oid != to.oid && own.has_assignment_cast(to));
+        let via = own.map(|own| format!("::{own}")).unwrap_or_default();
+        format!("${}{via}::{}", self.values.len(), to.without_modifier())
+    }
+
+    /// The quoted name and the value of each column that can be written.
+    fn assignments(&mut self, units: &'a [Unit]) -> Result<(Vec<String>, Vec<String>)> {
+        let mut all = (Vec::new(), Vec::new());
+        for unit in units {
+            let to = self.column(unit)?.data_type;
+            if !self.generated.contains(&unit.column) {
+                all.extend([(quote_identifier(&unit.column), self.value(&unit.value, to))]);
+            }
+        }
+        Ok(all)
+    }
+
+    fn matches(&mut self, units: &[&'a Unit]) -> Result<String> {
+        let mut parts = vec!["true".to_owned()];
+        for unit in units {
+            let (to, name) = (self.column(unit)?.data_type, quote_identifier(&unit.column));
+            if unit.value.text.is_none() {
+                parts.push(format!("{name} IS NOT DISTINCT FROM NULL"));
+                continue;
+            }
+            let value = format!("{}::{to}", self.value(&unit.value, to));
+            parts.push(match to.has_equality() {
+                true => format!("{name} {} {value}", to.equality()),
+                false => format!("{name}::pg_catalog.text OPERATOR(pg_catalog.=) {value}::pg_catalog.text"),
+            });
+        }
+        Ok(parts.join(" AND "))
+    }
+
+    /// Returns how many rows the statement had. Without a role it runs as any statement of the caller's.
+    fn run(&mut self, role: Option<Oid>, sql: &str) -> Result<u64> {
+        let values = std::mem::take(&mut self.values);
+        let values: Vec<&dyn ToSql> = values.into_iter().map(|value| value as _).collect();
+        let run = || setting::with(&INPUT_FORMATS, || spi::count(Sql::Cached(sql), &values));
+        role.map_or_else(run, |role| role::run_as(role, run))
+    }
+}
+
+fn conflict(lcr: &RowLcr, name: &QualifiedName, key: &[&Unit], exists: bool) -> Error {
+    let shown = key.iter().map(|unit| format!("{} = {}", quote_identifier(&unit.column), unit.value.text.as_deref().unwrap_or("NULL")));
+    let (problem, state, number) = match exists {
+        true => ("has other values than the source's had", SqlState::ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION, 26786),
+        false => ("does not exist", SqlState::ERRCODE_NO_DATA_FOUND, 26787),
+    };
+    Error::new(state, format!("the row to {} in table {name} {problem}", lcr.header.command_type.to_ascii_lowercase()))
+        .detail(format!("Its key is {}.", shown.collect::<Vec<_>>().join(", ")))
+        .oracle(number)
+        .hint("Mend the row or the record, and call cdc_apply_adm.execute_error.")
+}
+
+fn change_row<'a>(lcr: &'a RowLcr, table: &Relation, mut builder: Builder<'a>, role: Option<Oid>, tuning: &Tuning) -> Result<()> {
+    let (name, command) = (builder.name, lcr.header.command_type.as_str());
+    let names = tuning.key(name)?.map_or_else(|| applying::primary_key(table.oid()), Ok)?;
+    let is_generated = |unit: &&Unit| builder.generated.contains(&unit.column) && !names.contains(&unit.column);
+    let (key, others): (Vec<_>, Vec<_>) =
+        lcr.old.iter().filter(|unit| !is_generated(unit)).partition(|unit| names.is_empty() || names.contains(&unit.column));
+    if key.len() < names.len().max(1) {
+        return Err(Error::invalid(format!("the record lacks the old values of the key of table {name}"))
+            .oracle(26688)
+            .hint("Give it those, or name other columns with cdc_apply_adm.set_key_columns."));
+    }
+    let uncompared = tuning.uncompared(name, command)?;
+    let compared: Vec<_> = key.iter().chain(others.iter().filter(|unit| !uncompared.contains(&unit.column))).copied().collect();
+    let mut condition = builder.matches(&compared)?;
+    if names.is_empty() && table.has_row_addresses() {
+        // Of equal rows, any will do.
+        condition = format!("(tableoid, ctid) = (SELECT tableoid, ctid FROM {name} WHERE {condition} LIMIT 1 FOR UPDATE)");
+    }
+    let (columns, values) = builder.assignments(if command == "UPDATE" { &lcr.new } else { &[] })?;
+    let list: Vec<_> = columns.iter().zip(values).map(|(column, value)| format!("{column} = {value}")).collect();
+    let sql = match command {
+        "DELETE" => format!("DELETE FROM {name} WHERE {condition}"),
+        _ if list.is_empty() => format!("SELECT FROM {name} WHERE {condition}"),
+        _ => format!("UPDATE {name} SET {} WHERE {condition}", list.join(", ")),
+    };
+    match builder.run(role, &sql)? {
+        1 => Ok(()),
+        0 => {
+            let sql = format!("SELECT FROM {name} WHERE {} LIMIT 1", builder.matches(&key)?);
+            Err(conflict(lcr, name, &key, builder.run(role, &sql)? > 0))
+        }
+        count => Err(Error::new(SqlState::ERRCODE_CARDINALITY_VIOLATION, format!("the record matches {count} rows of table {name}"))
+            .oracle(1422)
+            .hint("Name columns that tell its rows apart, with cdc_apply_adm.set_key_columns.")),
+    }
+}
+
+/// `user` is an apply's, and otherwise the record is executed as any statement of the caller's.
+pub fn execute(lcr: &RowLcr, user: Option<Oid>, tuning: &Tuning) -> Result<()> {
+    let (name, command) = (&target::name_in(&lcr.header), lcr.header.command_type.as_str());
+    let attribute = |name: &str| lcr.header.attributes.get(name).and_then(|value| value.text.clone()).unwrap_or_default();
+    let is_own_source = super::is_from_here(&lcr.header) && attribute(SOURCE_TABLE) == name.to_string();
+    if command == UNSEEN_CHANGE || command == TRUNCATE && is_own_source {
+        return Err(Error::wrong_state(format!("the contents of table {} changed in a way that cannot be applied", attribute(SOURCE_TABLE)))
+            .detail(format!("The cause: {}.", attribute(CAUSE)))
+            .hint("Bring the target in step by hand, and call cdc_apply_adm.execute_error with a procedure that skips this record, or delete_error."));
+    }
+    let table = target::open(name)?;
+    let role = user.map(|user| target::writer(user, &table, command)).transpose()?;
+    let mut builder = Builder { name, columns: table.columns(), generated: table.generated_columns(), values: Vec::new() };
+    let sql = match command {
+        "UPDATE" | "DELETE" => return change_row(lcr, &table, builder, role, tuning),
+        "INSERT" => match builder.assignments(&lcr.new)? {
+            (columns, _) if columns.is_empty() => format!("INSERT INTO {name} DEFAULT VALUES"),
+            (columns, values) => format!("INSERT INTO {name} ({}) OVERRIDING SYSTEM VALUE VALUES ({})", columns.join(", "), values.join(", ")),
+        },
+        // Foreign keys would refuse it for one table at a time, and do not act in an apply.
+        TRUNCATE if applying::is_referenced(table.oid())? => format!("DELETE FROM {name}"),
+        TRUNCATE => format!("TRUNCATE {name}"),
+        _ => {
+            return Err(Error::unsupported(format!("a record with the command {command} cannot be executed"))
+                .hint("Set its command type to INSERT, UPDATE or DELETE."));
+        }
+    };
+    drop(table);
+    builder.run(role, &sql).map(drop)
+}

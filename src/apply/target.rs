@@ -1,0 +1,59 @@
+//! The table that a record names, and the rights with which it is changed.
+
+use crate::change::lcr::Header;
+use crate::pg::lock::{self, Mode};
+use crate::pg::relation::{self, Relation};
+use crate::pg::role::{self, Right};
+use crate::pg::text::QualifiedName;
+use crate::pg::{Error, Oid, Result, SqlState};
+
+pub fn name_in(header: &Header) -> QualifiedName {
+    QualifiedName { schema: header.object_owner.clone().unwrap_or_default(), name: header.object_name.clone().unwrap_or_default() }
+}
+
+/// Locks it for writing.
+pub fn open(name: &QualifiedName) -> Result<Relation> {
+    let missing = || {
+        Error::new(SqlState::ERRCODE_UNDEFINED_TABLE, format!("table {name} does not exist"))
+            .oracle(942)
+            .hint("Create it, or have a transformation or a handler give the record another name.")
+    };
+    loop {
+        let table = relation::find_qualified(name).ok_or_else(missing)?;
+        lock::relation(table, Mode::RowExclusive);
+        if relation::find_qualified(name) == Some(table) {
+            return Relation::open(table).ok_or_else(missing);
+        }
+    }
+}
+
+/// Whether `user` may run the command on all of the table.
+pub fn may_change(user: Oid, table: &Relation, command: &str) -> bool {
+    let rights: &[Right] = match command {
+        "INSERT" => &[Right::Insert],
+        "UPDATE" => &[Right::Select, Right::Update],
+        "DELETE" => &[Right::Select, Right::Delete],
+        _ => &[Right::Truncate],
+    };
+    relation::schema_of(table.oid()).is_some_and(|schema| role::may_use_schema(user, schema))
+        && rights.iter().all(|right| role::has(user, table.oid(), *right))
+}
+
+/// The role that an apply changes the table as. Its owner's triggers and expressions must not get
+/// rights that the owner lacks.
+pub fn writer(user: Oid, table: &Relation, command: &str) -> Result<Oid> {
+    if role::has_rights_of(table.owner(), user) {
+        return Ok(user);
+    }
+    let (name, user_name) = (relation::display(table.oid()), role::quoted_name(user));
+    if !may_change(user, table, command) {
+        return Err(Error::denied(format!("permission denied for table {name}"))
+            .oracle(1031)
+            .hint(format!("Have its owner run: GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON {name} TO {user_name};")));
+    }
+    match role::is_filtered(user, table.oid()) {
+        false => Ok(table.owner()),
+        true => Err(Error::denied(format!("row security on table {name} applies to role {user_name}"))
+            .hint("Apply as the table's owner, or as a role with BYPASSRLS.")),
+    }
+}

@@ -1,0 +1,35 @@
+//! A session's tag, which marks its changes so that rules can tell them from others.
+//!
+//! The log gets a note when a tag ends, for the changes since the note before. That needs no trigger
+//! to see a transaction's first change, and costs those without a tag nothing.
+
+use super::notes::{self, Note};
+use super::trigger;
+use crate::pg::{Result, setting, xact};
+use crate::{catalog, settings};
+
+pub fn current() -> Option<Vec<u8>> {
+    let text = settings::tag()?;
+    let pairs = text.as_bytes().chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok());
+    pairs.collect()
+}
+
+fn log_end(tag: Option<Vec<u8>>) -> Result<()> {
+    if xact::has_id() && catalog::is_installed() { notes::log(Note::EndOfTag(tag)) } else { Ok(()) }
+}
+
+/// A rollback undoes it, as it does the note.
+pub fn set(tag: Option<&[u8]>) -> Result<()> {
+    let former = current();
+    if former.as_deref() != tag {
+        trigger::record_end_of_tag(former.clone())?;
+        log_end(former)?;
+        let text: String = tag.unwrap_or_default().iter().map(|byte| format!("{byte:02x}")).collect();
+        setting::set_for_process(c"pg_cdc.tag", &text);
+    }
+    Ok(())
+}
+
+pub fn end_transaction() -> Result<()> {
+    current().map_or(Ok(()), |tag| log_end(Some(tag)))
+}

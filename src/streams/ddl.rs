@@ -1,0 +1,38 @@
+//! The event trigger that puts DDL statements in the log for captures.
+
+use crate::catalog::processes::{self, Kind};
+use crate::catalog::{home, statements};
+use crate::change::lcr::{DdlLcr, Header};
+use crate::pg::event::{self, Command};
+use crate::pg::{Result, relation, role};
+use crate::publish::sources::is_system_schema;
+use crate::reader::notes;
+use crate::store;
+
+pub fn on_event(command: &Command) -> Result<()> {
+    // A DROP has no commands to list, and anything else that drops something does.
+    let is_drop = command.tag.starts_with("DROP");
+    if is_drop != (command.event == "sql_drop")
+        || store::runs_own_ddl()
+        || home::origin()? != home::Origin::Here
+        || !processes::all()?.iter().any(|process| process.kind == Kind::Capture)
+    {
+        return Ok(());
+    }
+    let Some(text) = event::statement_text() else { return Ok(()) };
+    let mut objects = if is_drop { statements::dropped()? } else { statements::made_or_altered()? }.into_iter();
+    // Objects outside schemas include user mappings and subscriptions, whose text has passwords.
+    let Some(object) = objects.find(|object| object.schema.as_ref().is_some_and(|schema| !is_system_schema(schema))) else { return Ok(()) };
+    let base_table = object.table.and_then(relation::name_of).map(|table| (table.schema, table.name)).or(object.schema.clone().zip(object.table_name));
+    let (base_table_owner, base_table_name) = base_table.unzip();
+    notes::log_ddl(DdlLcr {
+        header: Header { command_type: command.tag.clone(), object_owner: object.schema, object_name: object.name, ..Header::default() },
+        object_type: Some(object.kind.to_ascii_uppercase()),
+        text,
+        logon_user: Some(role::name(role::current())),
+        current_schema: relation::current_schema(),
+        search_path: Some(super::access::search_path()),
+        base_table_owner,
+        base_table_name,
+    })
+}

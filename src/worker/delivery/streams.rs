@@ -1,0 +1,117 @@
+//! The sink of a Streams capture: the applies of its queue.
+//!
+//! An apply that is running and has no backlog gets the changes here, in the commit that saves the
+//! bookmark. Only for the others are they stored.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashSet;
+
+use super::{Delivery, Feed, Written};
+use crate::apply::Apply;
+use crate::apply::batch::{self, MOST_TRANSACTIONS, Transactions};
+use crate::catalog::applying::{self, StoredTransaction};
+use crate::catalog::processes::{self, Kind};
+use crate::catalog::sets;
+use crate::pg::lock::Mode;
+use crate::pg::tape::Player;
+use crate::pg::{Error, Oid, Result, database};
+use crate::reader::Transaction;
+use crate::rules::capture::{self, Capture, Visit};
+use crate::worker::shared;
+
+pub struct Sink {
+    pub capture: Capture,
+    applies: Vec<Rc<Apply>>,
+}
+
+impl Sink {
+    pub fn load(set: i32) -> Result<Option<Self>> {
+        let Some(process) = processes::find_by_id(set)? else { return Ok(None) };
+        let mut applies = processes::of_queue(process.queue_id)?;
+        applies.retain(|other| other.kind == Kind::Apply && other.settings.takes_captured);
+        let applies = applies.into_iter().map(Apply::load).collect::<Result<_>>()?;
+        Ok(Some(Self { capture: Capture::load(process)?, applies }))
+    }
+
+    fn deliver(&self, batch: &mut Batch) -> Result<()> {
+        if self.applies.is_empty() {
+            return batch.keep_from(0, self.capture.client.process.id).map(drop);
+        }
+        for apply in &self.applies {
+            let process = apply.process();
+            let is_ready = process.is_enabled && !applying::has_backlog(process.id)?;
+            let done = if is_ready { batch::run(apply, batch)? } else { 0 };
+            if batch.keep_from(done, process.id)? && process.is_enabled && shared::find_seat(process.id, Some(0)).is_none() {
+                shared::request_supervision(true);
+            }
+        }
+        Ok(())
+    }
+}
+
+struct Batch<'a> {
+    capture: &'a Capture,
+    transactions: &'a mut [Transaction],
+    player: &'a mut Player,
+}
+
+impl Batch<'_> {
+    /// Returns whether any had something to keep.
+    fn keep_from(&mut self, first: usize, process: i32) -> Result<bool> {
+        (first..self.count()).try_fold(false, |any, index| Ok::<_, Error>(batch::keep(self, index, process)? || any))
+    }
+}
+
+impl Transactions for Batch<'_> {
+    fn count(&self) -> usize {
+        self.transactions.len()
+    }
+
+    fn commit_scn(&self, index: usize) -> Option<i64> {
+        Some(self.capture.scn(&self.transactions[index].commit))
+    }
+
+    fn describe(&self, index: usize) -> StoredTransaction {
+        let commit = self.transactions[index].commit;
+        StoredTransaction {
+            id: 0,
+            process_id: 0,
+            source_database: Some(database::current_name()),
+            source_id: commit.xid.map(capture::transaction_id),
+            commit_scn: self.commit_scn(index),
+            commit_time: Some(commit.time),
+        }
+    }
+
+    fn replay(&mut self, index: usize, visit: Visit) -> Result<()> {
+        let Transaction { commit, changes } = &mut self.transactions[index];
+        self.capture.replay(*commit, changes, self.player, None, visit)
+    }
+}
+
+impl<F: Feed> Delivery<F> {
+    /// `None` while someone is changing one of the processes.
+    pub(super) fn try_stream(&mut self) -> Result<Option<Written>> {
+        let Some(sink) = self.sink.clone() else { return Ok(None) };
+        let mut ids = sink.applies.iter().map(|apply| apply.process().id).chain([self.set.id]);
+        if !ids.all(|id| sets::key(id).try_lock(Mode::Share)) || self.is_stale() {
+            return Ok(None);
+        }
+        let count = self.feed.ready_count(MOST_TRANSACTIONS);
+        let transactions = &mut self.feed.queue().waiting()[..count];
+        if let Some(last) = transactions.last().map(|last| last.commit) {
+            let sources: FxHashSet<Oid> = transactions.iter().flat_map(|transaction| transaction.changes.sources()).collect();
+            sink.capture.check_rights(sources.into_iter())?;
+            let changes: u64 = transactions.iter().map(|transaction| transaction.changes.count()).sum();
+            sink.deliver(&mut Batch { capture: &sink.capture, transactions, player: &mut self.player })?;
+            self.progress.last_rsid += changes as i64;
+            (self.progress.last_cscn, self.progress.last_commit_time) = (sink.capture.scn(&last), Some(last.time));
+            self.progress.complete_at = self.progress.complete_at.max(Some(last.time));
+        }
+        // The reader keeps the changes of any table that is newer than its configuration.
+        self.is_configured &= !sink.capture.has_met_a_stranger();
+        self.save_progress(count)?;
+        Ok(Some(Written { transactions: count, grown: Vec::new(), halt: None }))
+    }
+}
