@@ -301,6 +301,103 @@ CREATE TABLE cdc_internal.scan_error (
     message text NOT NULL
 );
 
+-- For pg_cdc_streams.
+
+CREATE TABLE cdc_internal.process (
+    set_id integer PRIMARY KEY,
+    kind text NOT NULL,
+    queue_id integer NOT NULL,
+    rule_set integer,
+    negative_rule_set integer,
+    settings json NOT NULL
+);
+
+CREATE TABLE cdc_internal.captured_table (
+    set_id integer,
+    source regclass,
+    start_position pg_lsn NOT NULL,
+    added_by bigint,
+    end_position pg_lsn,
+    added timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (set_id, source)
+);
+CREATE INDEX ON cdc_internal.captured_table (source);
+
+CREATE TABLE cdc_internal.uncaptured_table (
+    set_id integer,
+    source regclass,
+    cause text NOT NULL,
+    PRIMARY KEY (set_id, source)
+);
+
+CREATE SEQUENCE cdc_internal.rule_number;
+
+CREATE TABLE cdc_internal.rule (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    owner text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    creator regrole NOT NULL,
+    definition json NOT NULL,
+    UNIQUE (owner, name)
+);
+
+CREATE TABLE cdc_internal.rule_set (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    owner text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    creator regrole NOT NULL,
+    comment text,
+    UNIQUE (owner, name)
+);
+
+CREATE TABLE cdc_internal.rule_set_member (
+    set_id integer,
+    rule_id integer,
+    comment text,
+    PRIMARY KEY (set_id, rule_id)
+);
+CREATE INDEX ON cdc_internal.rule_set_member (rule_id);
+
+CREATE TABLE cdc_internal.apply_setting (
+    kind text NOT NULL,
+    schema text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    qualifier text COLLATE "C" NOT NULL,
+    apply_id integer NOT NULL,
+    maker regrole NOT NULL,
+    value json NOT NULL,
+    made bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY
+);
+CREATE INDEX ON cdc_internal.apply_setting (schema, name);
+
+CREATE TABLE cdc_internal.stored_transaction (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    process_id integer NOT NULL,
+    source_database text,
+    source_id text,
+    commit_scn bigint,
+    commit_time timestamptz,
+    -- NULL unless it is in the error queue.
+    failed timestamptz,
+    message_number bigint,
+    message_count bigint,
+    error_number integer,
+    sqlstate text,
+    message text,
+    detail text
+);
+CREATE INDEX ON cdc_internal.stored_transaction (process_id, id) WHERE failed IS NULL;
+CREATE INDEX ON cdc_internal.stored_transaction (process_id, id) WHERE failed IS NOT NULL;
+
+CREATE TABLE cdc_internal.stored_message (
+    transaction_id bigint,
+    number bigint,
+    message text NOT NULL,
+    PRIMARY KEY (transaction_id, number)
+);
+
+CREATE TABLE cdc_internal.scn_offset (value bigint PRIMARY KEY CHECK (value > 0));
+
 -- As a staging database.
 
 CREATE TABLE cdc_internal.remote_table (

@@ -1,5 +1,6 @@
 -- What pg_dump includes, less the predefined rows. Left out are home, by which a restore is known;
--- parked, whose records hold OIDs; leftover, which is the original's to clean up; scan_error; and secret.
+-- parked, whose records hold OIDs; leftover, which is the original's to clean up; scan_error;
+-- scn_offset; and secret.
 SELECT pg_extension_config_dump('cdc_internal.change_source', 'WHERE publisher IS NOT NULL');
 SELECT pg_extension_config_dump('cdc_internal.change_set', 'WHERE publisher IS NOT NULL');
 SELECT pg_extension_config_dump('cdc_internal.progress', 'WHERE set_id <> 1');
@@ -22,6 +23,16 @@ SELECT pg_extension_config_dump('cdc_internal.tracking', '');
 SELECT pg_extension_config_dump('cdc_internal.capture_instance', '');
 SELECT pg_extension_config_dump('cdc_internal.commit_time', '');
 SELECT pg_extension_config_dump('cdc_internal.job', '');
+SELECT pg_extension_config_dump('cdc_internal.process', '');
+SELECT pg_extension_config_dump('cdc_internal.captured_table', 'WHERE end_position IS NULL');
+SELECT pg_extension_config_dump('cdc_internal.uncaptured_table', 'WHERE source IN (SELECT oid FROM pg_catalog.pg_class)');
+SELECT pg_extension_config_dump('cdc_internal.rule', '');
+SELECT pg_extension_config_dump('cdc_internal.rule_set', '');
+SELECT pg_extension_config_dump('cdc_internal.rule_set_member', '');
+SELECT pg_extension_config_dump('cdc_internal.apply_setting', '');
+SELECT pg_extension_config_dump('cdc_internal.stored_transaction', '');
+SELECT pg_extension_config_dump('cdc_internal.stored_message', '');
+SELECT pg_extension_config_dump('cdc_internal.rule_number', '');
 SELECT pg_extension_config_dump('cdc_internal.remote_table', '');
 SELECT pg_extension_config_dump('cdc_internal.reservation', '');
 SELECT pg_extension_config_dump('cdc_internal.served_table', '');

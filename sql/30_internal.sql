@@ -58,8 +58,19 @@ SELECT CASE WHEN EXISTS (SELECT FROM cdc_internal.home h, pg_control_system() c,
             WHEN EXISTS (SELECT FROM cdc_internal.home) THEN 'copied'
             WHEN EXISTS (SELECT FROM cdc_internal.change_set WHERE publisher IS NOT NULL)
               OR EXISTS (SELECT FROM cdc_internal.change_table) OR EXISTS (SELECT FROM cdc_internal.subscription)
-              OR EXISTS (SELECT FROM cdc_internal.source) THEN 'restored'
+              OR EXISTS (SELECT FROM cdc_internal.rule) OR EXISTS (SELECT FROM cdc_internal.rule_set)
+              OR EXISTS (SELECT FROM cdc_internal.apply_setting) OR EXISTS (SELECT FROM cdc_internal.source) THEN 'restored'
             ELSE 'unused' END AS origin;
+
+-- The change tables and the Streams captures that read each source of this database.
+CREATE VIEW cdc_internal.reader AS
+SELECT r.*, s.is_synchronous, s.vendor, coalesce(s.interruption IN ('suspension', 'resumption'), false) AS is_suspended
+FROM (SELECT source, set_id, id AS table_id, false AS has_statement_attributes
+      FROM cdc_internal.change_table WHERE source IS NOT NULL AND NOT is_source_dropped
+      UNION ALL
+      SELECT source, set_id, NULL, (settings -> 'attributes')::jsonb ?| '{serial#,session#,tx_name,username}'
+      FROM cdc_internal.captured_table JOIN cdc_internal.process USING (set_id) WHERE end_position IS NULL) r
+     JOIN cdc_internal.change_set s ON s.id = r.set_id;
 
 CREATE VIEW cdc_internal.stray_table AS
 SELECT tgrelid::regclass AS relation FROM pg_trigger WHERE tgfoid = 'cdc_internal.on_trigger'::regproc

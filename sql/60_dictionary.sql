@@ -52,7 +52,7 @@ SELECT cdc_internal.oracle_name(name) AS set_name,
        cdc_internal.oracle_name(publisher_name) AS publisher,
        NULL::timestamptz AS lowest_timestamp,
        NULL::text AS map_name
-FROM cdc_internal.set_info s;
+FROM cdc_internal.set_info s WHERE vendor <> 'streams';
 COMMENT ON VIEW cdc_dictionary.all_change_sets IS 'the change sets that the caller publishes or may read from';
 
 CREATE VIEW cdc_dictionary.all_change_tables WITH (security_barrier) AS
@@ -259,16 +259,25 @@ SELECT cdc_internal.oracle_name('cdc$a_' || name) AS apply_name,
        CASE WHEN state = 'stopped' THEN 31514 END AS error_number,
        error_message
 FROM cdc_internal.set_info s LEFT JOIN pg_roles r ON r.oid = s.publisher
-WHERE NOT is_synchronous AND (pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE'));
-COMMENT ON VIEW cdc_dictionary.dba_apply IS 'the log-based change sets, as apply processes';
+WHERE NOT is_synchronous AND vendor <> 'streams' AND (pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE'))
+UNION ALL
+SELECT shown_name, queue_name, queue_owner, CASE WHEN (settings ->> 'takes_captured')::boolean THEN 'YES' ELSE 'NO' END,
+       rule_set_name, rule_set_owner, shown_user, NULL,
+       (SELECT decode(string_agg(lpad(to_hex(byte::integer), 2, '0'), ''), 'hex') FROM json_array_elements_text((settings ->> 'tag')::json) AS byte),
+       cdc_internal.shown_name(settings #> '{ddl_handler,name}'), cdc_internal.shown_name(settings #> '{precommit_handler,name}'),
+       cdc_internal.shown_name(settings #> '{message_handler,name}'),
+       status, nullif(last_cscn, 0), negative_rule_set_name, status_changed, error_number, error_message
+FROM cdc_internal.process_info WHERE kind = 'apply';
+COMMENT ON VIEW cdc_dictionary.dba_apply IS 'the apply processes, and the log-based change sets as such';
 
 CREATE VIEW cdc_dictionary."v$streams_capture" WITH (security_barrier) AS
-SELECT cdc_internal.oracle_name('cdc$c_' || name) AS capture_name,
+SELECT cdc_internal.oracle_name(CASE vendor WHEN 'streams' THEN name ELSE 'cdc$c_' || name END) AS capture_name,
        CASE state WHEN 'capturing' THEN 'CAPTURING CHANGES' ELSE 'INITIALIZING' END AS state,
        last_rsid AS total_messages_captured
 FROM cdc_internal.set_info s LEFT JOIN pg_roles r ON r.oid = s.publisher
-WHERE NOT is_synchronous AND (pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE')) AND is_enabled;
-COMMENT ON VIEW cdc_dictionary."v$streams_capture" IS 'the enabled log-based change sets, as capture processes';
+WHERE NOT is_synchronous AND (pg_has_role(r.oid, 'USAGE') OR pg_has_role('pg_monitor', 'USAGE')) AND is_enabled
+  AND (vendor <> 'streams' OR slot_id IS NOT NULL);
+COMMENT ON VIEW cdc_dictionary."v$streams_capture" IS 'the enabled capture processes, and the log-based change sets as such';
 
 CREATE VIEW cdc_dictionary.dba_streams_table_rules WITH (security_barrier) AS
 SELECT cdc_internal.oracle_name(process.prefix || t.set_name) AS streams_name,
@@ -286,8 +295,12 @@ SELECT cdc_internal.oracle_name(process.prefix || t.set_name) AS streams_name,
 FROM cdc_internal.table_info t,
      (VALUES ('CAPTURE', 'cdc$c_', 0), ('APPLY', 'cdc$a_', 2)) AS process (type, prefix, number),
      (VALUES ('DML', 0), ('DDL', 1)) AS rule (type, number)
-WHERE NOT t.is_synchronous AND (t.is_own OR pg_has_role('pg_monitor', 'USAGE'));
-COMMENT ON VIEW cdc_dictionary.dba_streams_table_rules IS 'the log-based change tables, as four rules each';
+WHERE NOT t.is_synchronous AND (t.is_own OR pg_has_role('pg_monitor', 'USAGE'))
+UNION ALL
+SELECT streams_name, streams_type, schema_name, object_name, rule_type, dml_condition, subsetting_operation, include_tagged_lcr,
+       source_database, rule_name, rule_owner, rule_condition
+FROM cdc_internal.client_rule WHERE streams_rule_type = 'TABLE';
+COMMENT ON VIEW cdc_dictionary.dba_streams_table_rules IS 'the table rules, and the log-based change tables as four each';
 
 CREATE VIEW cdc_dictionary.dba_apply_error WITH (security_barrier) AS
 SELECT a.apply_name, a.queue_name, a.queue_owner,
@@ -304,6 +317,10 @@ SELECT a.apply_name, a.queue_name, a.queue_owner,
 FROM cdc_internal.problem p
      JOIN cdc_internal.change_set s ON s.id = p.set_id
      JOIN cdc_dictionary.dba_apply a ON a.apply_name = cdc_internal.oracle_name('cdc$a_' || s.name)
-WHERE p.has_stopped;
-COMMENT ON VIEW cdc_dictionary.dba_apply_error IS 'what has stopped each stopped change set';
+WHERE p.has_stopped
+UNION ALL
+SELECT shown_name, queue_name, queue_owner, local_transaction_id, cdc_internal.oracle_name(source_database), source_id, commit_scn,
+       message_number::integer, error_number, concat_ws(E'\n', message, detail), NULL, shown_name, message_count::integer, failed
+FROM cdc_internal.error_info;
+COMMENT ON VIEW cdc_dictionary.dba_apply_error IS 'the transactions in the error queue, and what has stopped each stopped change set';
 

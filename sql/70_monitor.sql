@@ -29,8 +29,26 @@ FROM cdc_internal.set_info s
      LATERAL (SELECT CASE WHEN s.is_remote THEN s.head
                           WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
                           ELSE pg_current_wal_lsn() END) AS wal (head),
-     LATERAL (SELECT (CASE WHEN wal.head < s.delivered_lsn THEN 0 ELSE wal.head - s.delivered_lsn END)::bigint) AS lag (bytes);
+     LATERAL (SELECT (CASE WHEN wal.head < s.delivered_lsn THEN 0 ELSE wal.head - s.delivered_lsn END)::bigint) AS lag (bytes)
+WHERE s.vendor <> 'streams' OR s.slot_id IS NOT NULL;
 COMMENT ON VIEW cdc_monitor.change_sets IS 'each change set''s state and lag, and what is wrong with it';
+
+CREATE VIEW cdc_monitor.streams WITH (security_barrier) AS
+SELECT p.name, p.kind, format('%I.%I', p.settings #>> '{queue,schema}', p.settings #>> '{queue,name}') AS queue, p.publisher_name AS username,
+       CASE WHEN p.state <> 'empty' THEN p.state WHEN NOT p.is_enabled THEN 'disabled'
+            WHEN p.error_message IS NOT NULL THEN 'retrying' ELSE 'enabled' END AS state,
+       p.pid AS worker_pid, c.lag_bytes, c.lag_seconds, nullif(p.last_cscn, 0) AS last_scn, p.last_commit_time,
+       backlog.count AS backlog_transactions, backlog.since AS backlog_since,
+       (SELECT count(*) FROM cdc_internal.stored_transaction WHERE process_id = p.id AND failed IS NOT NULL) AS failed_transactions,
+       p.error_message AS last_error, p.error_detail, p.remedy
+FROM cdc_internal.process_info p LEFT JOIN cdc_monitor.change_sets c ON c.set_name = p.name,
+     LATERAL (SELECT count(*), min(commit_time) AS since FROM cdc_internal.stored_transaction WHERE process_id = p.id AND failed IS NULL) backlog;
+COMMENT ON VIEW cdc_monitor.streams IS 'each Streams process''s state and backlog, and what is wrong with it';
+
+CREATE VIEW cdc_monitor.uncaptured_tables WITH (security_barrier) AS
+SELECT p.name AS capture_name, u.source AS source_table, u.cause
+FROM cdc_internal.uncaptured_table u JOIN cdc_internal.process_info p ON p.id = u.set_id JOIN pg_class c ON c.oid = u.source;
+COMMENT ON VIEW cdc_monitor.uncaptured_tables IS 'the tables that a Streams capture''s rules take, but that it cannot read';
 
 CREATE VIEW cdc_monitor.change_tables WITH (security_barrier) AS
 SELECT t.set_name, t.relation AS change_table, t.id AS pub_id, t.source_schema, t.source_name AS source_table,

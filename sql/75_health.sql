@@ -5,9 +5,12 @@ CREATE FUNCTION cdc_monitor.health_check(
 ) RETURNS TABLE (severity text, object text, problem text, fix text)
 BEGIN ATOMIC
     WITH sets AS (
-        SELECT *, 'change set ' || quote_ident(set_name) AS object,
-               format('SELECT cdc_publish.alter_change_set(%L, enable_capture => ''Y'');', quote_ident(set_name)) AS enable
-        FROM cdc_monitor.change_sets
+        SELECT c.*, coalesce(p.kind, 'change set') || ' ' || quote_ident(set_name) AS object,
+               format(CASE WHEN p.name IS NULL THEN 'SELECT cdc_publish.alter_change_set(%L, enable_capture => ''Y'');'
+                           ELSE 'SELECT cdc_capture_adm.start_capture(%L);' END, quote_ident(set_name)) AS enable
+        FROM cdc_monitor.change_sets c LEFT JOIN cdc_monitor.streams p ON p.name = c.set_name
+    ), processes AS (
+        SELECT *, kind || ' ' || quote_ident(name) AS object FROM cdc_monitor.streams
     ), subscriptions AS (
         SELECT state, last_used, quote_ident(subscription_name) AS name, 'subscription ' || quote_ident(subscription_name) AS object
         FROM cdc_monitor.subscriptions
@@ -72,6 +75,25 @@ BEGIN ATOMIC
                       CASE WHEN source_table IS NULL THEN 'it is gone' ELSE 'does not capture the table' END),
                format('Remove the cause that this names: SELECT cdc_publish.track_schema(%L, %L);', quote_ident(set_name), quote_ident(source_schema))
         FROM cdc_monitor.untracked_tables
+        UNION ALL
+        SELECT 'critical', object, 'it has stopped: ' || last_error, remedy FROM processes WHERE kind = 'apply' AND state = 'stopped'
+        UNION ALL
+        SELECT 'warning', object, 'it is being retried: ' || last_error, coalesce(remedy, 'Remove the cause.')
+        FROM processes WHERE kind = 'apply' AND state = 'retrying'
+        UNION ALL
+        SELECT 'critical', object, format('its error queue has %s transactions', failed_transactions),
+               'See cdc_dictionary.dba_apply_error, and call cdc_apply_adm.execute_error or delete_error.'
+        FROM processes WHERE failed_transactions > 0
+        UNION ALL
+        SELECT 'warning', object, format('%s transactions have been stored for it, since %s', backlog_transactions, date_trunc('second', backlog_since)),
+               CASE WHEN kind = 'capture' THEN 'Create an apply for its queue, with apply_captured.'
+                    WHEN state IN ('disabled', 'stopped') THEN format('Run: SELECT cdc_apply_adm.start_apply(%L);', quote_ident(name))
+                    ELSE 'See what its worker waits for in pg_stat_activity.' END
+        FROM processes WHERE backlog_since < now() - max_lag
+        UNION ALL
+        SELECT 'critical', 'table ' || source_table, format('the rules of capture %I take it, but it cannot be captured: %s', capture_name, cause),
+               'Remove the cause, and have the capture''s user run: SELECT cdc_capture_adm.prepare_global_instantiation();'
+        FROM cdc_monitor.uncaptured_tables
         UNION ALL
         SELECT 'warning', 'reservation ' || first_scn, 'its replication slot is gone', 'Call cdc_capture_adm.build again.'
         FROM cdc_monitor.reservations WHERE state = 'lost'

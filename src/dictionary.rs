@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::json;
 
+use crate::catalog::sets::{ChangeSet, Vendor};
 use crate::catalog::tables::{self, ChangeTable};
 use crate::catalog::{loads, segments, sets, subscriptions};
 use crate::pg::call::{Call, export};
@@ -31,13 +32,18 @@ fn oracle_name(call: &Call) -> Result<Option<String>> {
 /// server lacks for it to have one.
 fn worker_status(call: &Call) -> Result<Option<String>> {
     let set = call.get("set_id")?.map_or(Ok(None), sets::find_by_id)?;
-    let Some(set) = set.filter(|set| set.slot_id.is_some() && !wal::is_in_recovery()) else {
+    let has_worker =
+        |set: &ChangeSet| set.slot_id.is_some() || set.vendor == Vendor::Streams && set.is_enabled;
+    let Some(set) = set.filter(|set| has_worker(set) && !wal::is_in_recovery()) else {
         return Ok(None);
     };
     if !role::acts_for(role::MONITOR) && !lookup::may_see(&set)? {
         return Ok(None);
     }
-    let Some(seat) = shared::find_seat(set.id, set.slot_id) else {
+    let Some(seat) = shared::find_seat(set.id, set.slot_id.or(Some(shared::NO_SLOT))) else {
+        if set.slot_id.is_none() {
+            return Ok(None);
+        }
         let is_short = shared::desk().is_some_and(|desk| desk.is_short_of_workers.load(SeqCst));
         let lack = prerequisites::check_for(&set)
             .err()

@@ -1,5 +1,6 @@
 //! Change data capture inside PostgreSQL. `docs/architecture.md` is the map.
 
+mod apply;
 mod arguments;
 mod catalog;
 mod change;
@@ -9,6 +10,7 @@ mod pg;
 mod publish;
 mod reader;
 mod remote;
+mod rules;
 mod settings;
 mod store;
 mod streams;

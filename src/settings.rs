@@ -15,6 +15,7 @@ static RESERVATION_TIMEOUT: GucSetting<i32> = GucSetting::<i32>::new(24 * 3600);
 static MAX_HELD_WAL: GucSetting<i32> = GucSetting::<i32>::new(4 * 1024);
 static MAX_PARKED_SIZE: GucSetting<i32> = GucSetting::<i32>::new(-1);
 static CONTEXT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
+static TAG: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 
 pub fn define() {
     GucRegistry::define_int_guc(
@@ -91,6 +92,15 @@ pub fn define() {
         GucContext::Userset,
         GucFlags::default(),
     );
+    // A setting, so that a rollback undoes it.
+    GucRegistry::define_string_guc(
+        c"pg_cdc.tag",
+        c"The session's Streams tag. Change it only with cdc_streams.set_tag.",
+        c"",
+        &TAG,
+        GucContext::Suset,
+        GucFlags::NO_SHOW_ALL,
+    );
     pg::setting::reserve_prefix(c"pg_cdc");
 }
 
@@ -129,6 +139,11 @@ pub fn reservation_timeout() -> Duration {
 
 pub fn context() -> Option<String> {
     pg::setting::get(c"pg_cdc.context").filter(|context| !context.is_empty())
+}
+
+/// In hexadecimal. Every commit asks.
+pub fn tag() -> Option<String> {
+    TAG.get().filter(|tag| !tag.is_empty())?.into_string().ok()
 }
 
 /// Runs `work` with a bound on its lock waits.

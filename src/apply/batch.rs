@@ -23,7 +23,12 @@ pub trait Transactions {
 }
 
 /// Returns how many messages it applied. `number` is kept at that of the one that is being applied.
-fn apply_range(apply: &Rc<Apply>, all: &mut impl Transactions, range: std::ops::Range<usize>, number: &mut Option<i64>) -> Result<i64> {
+fn apply_range(
+    apply: &Rc<Apply>,
+    all: &mut impl Transactions,
+    range: std::ops::Range<usize>,
+    number: &mut Option<i64>,
+) -> Result<i64> {
     apply.with_session(|session| {
         let mut total = 0;
         for index in range {
@@ -31,7 +36,9 @@ fn apply_range(apply: &Rc<Apply>, all: &mut impl Transactions, range: std::ops::
             all.replay(index, &mut |message| {
                 process::check_for_interrupts();
                 *number = Some(count + 1);
-                let Some((message, rule)) = session.admit(message, commit_scn, true)? else { return Ok(()) };
+                let Some((message, rule)) = session.admit(message, commit_scn, true)? else {
+                    return Ok(());
+                };
                 count += 1;
                 session.apply(message, Directives::of(rule.as_deref()))
             })?;
@@ -49,20 +56,39 @@ fn apply_range(apply: &Rc<Apply>, all: &mut impl Transactions, range: std::ops::
 pub fn keep(all: &mut impl Transactions, index: usize, process: i32) -> Result<bool> {
     let mut store = Store::new(StoredTransaction { process_id: process, ..all.describe(index) });
     all.replay(index, &mut |message| {
-        memory::briefly(|| store.push(&StoredMessage { message: message.into_full()?, destination: None, skips_execution: false }))
+        memory::briefly(|| {
+            store.push(&StoredMessage {
+                message: message.into_full()?,
+                destination: None,
+                skips_execution: false,
+            })
+        })
     })?;
     Ok(store.finish()?.is_some())
 }
 
 /// Puts what the apply's rules make of a transaction in the error queue.
-fn set_aside(apply: &Rc<Apply>, all: &mut impl Transactions, index: usize, number: Option<i64>, error: &Error) -> Result<()> {
-    let mut store = Store::new(StoredTransaction { process_id: apply.process().id, ..all.describe(index) });
+fn set_aside(
+    apply: &Rc<Apply>,
+    all: &mut impl Transactions,
+    index: usize,
+    number: Option<i64>,
+    error: &Error,
+) -> Result<()> {
+    let mut store =
+        Store::new(StoredTransaction { process_id: apply.process().id, ..all.describe(index) });
     let commit_scn = all.commit_scn(index);
     apply.with_session(|session| {
         all.replay(index, &mut |message| {
-            let Some((message, rule)) = session.admit(message, commit_scn, false)? else { return Ok(()) };
+            let Some((message, rule)) = session.admit(message, commit_scn, false)? else {
+                return Ok(());
+            };
             let Directives { destination, skips_execution } = Directives::of(rule.as_deref());
-            store.push(&StoredMessage { message: message.into_full()?, destination: destination.cloned(), skips_execution })
+            store.push(&StoredMessage {
+                message: message.into_full()?,
+                destination: destination.cloned(),
+                skips_execution,
+            })
         })
     })?;
     store.finish()?.map_or(Ok(()), |id| applying::set_error(id, number, error))
@@ -73,7 +99,9 @@ pub fn abort(apply: i32, error: Error, remedy: &str) -> Result<()> {
     let name = quote_literal(&quote_identifier(&set.name));
     let remedy = format!("{remedy} Then run: SELECT cdc_apply_adm.start_apply({name});");
     sets::report_problem(set.id, &error.clone().hint(&remedy), true, None)?;
-    Error::new(error.state, format!("apply \"{}\" has stopped: {error}", set.name)).hint(remedy).warn();
+    Error::new(error.state, format!("apply \"{}\" has stopped: {error}", set.name))
+        .hint(remedy)
+        .warn();
     sets::update(&ChangeSet { is_enabled: false, ..set })?;
     crate::catalog::processes::announce()
 }
@@ -100,7 +128,10 @@ pub fn run(apply: &Rc<Apply>, all: &mut impl Transactions) -> Result<usize> {
         let (error, remedy) = match xact::attempt(|| set_aside(apply, all, done, number, &error)) {
             Ok(()) => {
                 done += 1;
-                (error, "Its transaction is in cdc_dictionary.dba_apply_error, to be executed or deleted.")
+                (
+                    error,
+                    "Its transaction is in cdc_dictionary.dba_apply_error, to be executed or deleted.",
+                )
             }
             Err(cause) if cause.is_transient() => return Err(cause),
             Err(cause) => {

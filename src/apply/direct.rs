@@ -35,7 +35,9 @@ fn positions(fields: &[Option<Field>], units: &[Unit], row: Option<Row>) -> Opti
     let mut positions = vec![None; fields.len()];
     for unit in units {
         let position = Outline::position(unit)?;
-        let index = fields.iter().position(|field| field.as_ref().is_some_and(|field| field.name == unit.column))?;
+        let index = fields
+            .iter()
+            .position(|field| field.as_ref().is_some_and(|field| field.name == unit.column))?;
         let (to, from) = (fields[index].as_ref()?.data_type, row?.type_at(position));
         (to == from || to == from.without_modifier()).then(|| positions[index] = Some(position))?;
     }
@@ -43,8 +45,15 @@ fn positions(fields: &[Option<Field>], units: &[Unit], row: Option<Row>) -> Opti
 }
 
 impl Direct {
-    fn route(&mut self, outline: &Outline, images: Images, user: Oid, tuning: &Tuning) -> Result<Option<Route>> {
-        let (name, command) = (target::name_in(&outline.lcr.header), outline.lcr.header.command_type.as_str());
+    fn route(
+        &mut self,
+        outline: &Outline,
+        images: Images,
+        user: Oid,
+        tuning: &Tuning,
+    ) -> Result<Option<Route>> {
+        let (name, command) =
+            (target::name_in(&outline.lcr.header), outline.lcr.header.command_type.as_str());
         if tuning.concerns(&name) {
             return Ok(None);
         }
@@ -53,10 +62,18 @@ impl Direct {
             return Ok(None);
         }
         let (oid, role) = (table.oid(), target::writer(user, &table, command)?);
-        let Some(editor) = self.editors.get(&oid).cloned().or_else(|| Editor::open(table, role).map(Rc::new)) else { return Ok(None) };
+        let Some(editor) =
+            self.editors.get(&oid).cloned().or_else(|| Editor::open(table, role).map(Rc::new))
+        else {
+            return Ok(None);
+        };
         self.editors.insert(oid, Rc::clone(&editor));
         let fields = editor.fields();
-        let found = positions(&fields, &outline.lcr.old, images.old).zip(positions(&fields, &outline.lcr.new, images.new));
+        let found = positions(&fields, &outline.lcr.old, images.old).zip(positions(
+            &fields,
+            &outline.lcr.new,
+            images.new,
+        ));
         let Some((old, new)) = found else { return Ok(None) };
         let is_served = |(index, field): (usize, &Option<Field>)| {
             field.as_ref().is_none_or(|field| match images.old {
@@ -69,17 +86,27 @@ impl Direct {
 
     /// Returns false if it has done nothing.
     #[inline]
-    pub fn apply(&mut self, outline: &Rc<Outline>, images: Images, user: Oid, tuning: &Tuning) -> Result<bool> {
+    pub fn apply(
+        &mut self,
+        outline: &Rc<Outline>,
+        images: Images,
+        user: Oid,
+        tuning: &Tuning,
+    ) -> Result<bool> {
         if !self.routes.contains_key(&Rc::as_ptr(outline)) {
             let route = self.route(outline, images, user, tuning)?;
             self.routes.insert(Rc::as_ptr(outline), (Rc::clone(outline), route));
         }
-        let Some(Route { editor, old, new }) = &self.routes[&Rc::as_ptr(outline)].1 else { return Ok(false) };
+        let Some(Route { editor, old, new }) = &self.routes[&Rc::as_ptr(outline)].1 else {
+            return Ok(false);
+        };
         let Images { old: before, new: after, arena, .. } = images;
         let old_value = |index: usize| Some(before?.get(old[index]?, arena));
         let new_value = |index: usize| {
             let (after, position) = after.zip(new[index])?;
-            before.is_none_or(|before| before.differs(after, position, arena)).then(|| after.get(position, arena))
+            before
+                .is_none_or(|before| before.differs(after, position, arena))
+                .then(|| after.get(position, arena))
         };
         match before {
             None => editor.insert(&new_value).map(|()| true),

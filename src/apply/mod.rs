@@ -45,7 +45,8 @@ pub fn running() -> Option<Rc<Apply>> {
 }
 
 fn is_from_here(header: &Header) -> bool {
-    header.commit_scn.is_some() && header.source_database.as_deref() == Some(&database::current_name())
+    header.commit_scn.is_some()
+        && header.source_database.as_deref() == Some(&database::current_name())
 }
 
 /// What the rule that passed a message directs.
@@ -59,7 +60,10 @@ impl<'a> Directives<'a> {
     pub fn of(rule: Option<&'a Compiled>) -> Self {
         rule.map_or_else(Self::default, |rule| {
             let definition = &rule.rule.definition;
-            Self { destination: definition.destination.as_ref(), skips_execution: definition.skips_execution }
+            Self {
+                destination: definition.destination.as_ref(),
+                skips_execution: definition.skips_execution,
+            }
         })
     }
 }
@@ -71,7 +75,12 @@ impl Apply {
 
     pub fn load_as(user: Oid, process: Process) -> Result<Rc<Self>> {
         let tuning = Tuning::load(process.id, process.user)?;
-        Ok(Rc::new(Self { client: Client::load(process)?, user, tuning, callables: RefCell::default() }))
+        Ok(Rc::new(Self {
+            client: Client::load(process)?,
+            user,
+            tuning,
+            callables: RefCell::default(),
+        }))
     }
 
     pub fn process(&self) -> &Process {
@@ -80,22 +89,38 @@ impl Apply {
 
     /// Runs `work` with the apply's tag. Where its user may have that, triggers and foreign keys are
     /// as under a subscription.
-    pub fn with_session<T>(self: &Rc<Self>, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+    pub fn with_session<T>(
+        self: &Rc<Self>,
+        work: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<T> {
         self.callables.take();
-        let (former_tag, is_replica) = (tags::current(), role::may_set(self.user, c"session_replication_role"));
+        let (former_tag, is_replica) =
+            (tags::current(), role::may_set(self.user, c"session_replication_role"));
         let mode = if is_replica { "replica" } else { "origin" };
         // Each change of this setting discards all plans, so a worker keeps it.
-        if crate::pg::process::is_worker() && setting::get(c"session_replication_role").as_deref() != Some(mode) {
+        if crate::pg::process::is_worker()
+            && setting::get(c"session_replication_role").as_deref() != Some(mode)
+        {
             setting::set_for_process(c"session_replication_role", mode);
         }
         tags::set(self.process().settings.tag.as_deref())?;
         let result = setting::with(&[(c"session_replication_role", mode)], || {
-            xact::with_snapshot(|| work(&mut Session { apply: self, direct: Direct::default(), floors: FxHashMap::default() }))
+            xact::with_snapshot(|| {
+                work(&mut Session {
+                    apply: self,
+                    direct: Direct::default(),
+                    floors: FxHashMap::default(),
+                })
+            })
         })?;
         tags::set(former_tag.as_deref()).map(|()| result)
     }
 
-    pub fn call<T: spi::FromRow>(self: &Rc<Self>, routine: &Routine, inputs: Parameters) -> Result<Option<T>> {
+    pub fn call<T: spi::FromRow>(
+        self: &Rc<Self>,
+        routine: &Routine,
+        inputs: Parameters,
+    ) -> Result<Option<T>> {
         struct Restore(Option<Rc<Apply>>);
 
         impl Drop for Restore {
@@ -129,7 +154,12 @@ impl Session<'_> {
 
     /// What its rules make of a message. With `insists`, a captured one needs an instantiation SCN.
     #[inline]
-    pub fn admit<'m>(&mut self, message: Message<'m>, commit_scn: Option<i64>, insists: bool) -> Result<Option<Passed<'m>>> {
+    pub fn admit<'m>(
+        &mut self,
+        message: Message<'m>,
+        commit_scn: Option<i64>,
+        insists: bool,
+    ) -> Result<Option<Passed<'m>>> {
         let (commit_scn, floor) = match &message {
             Message::Outlined(outline, _) => match self.floors.get(&Rc::as_ptr(outline)) {
                 Some((_, floor)) => (commit_scn, *floor),
@@ -139,7 +169,8 @@ impl Session<'_> {
                     (commit_scn, floor)
                 }
             },
-            Message::Full(data) => match data.header().filter(|header| header.commit_scn.is_some()) {
+            Message::Full(data) => match data.header().filter(|header| header.commit_scn.is_some())
+            {
                 Some(header) => (header.commit_scn, self.instantiation_scn(header)?),
                 None => (None, None),
             },
@@ -148,10 +179,19 @@ impl Session<'_> {
             return Ok(None);
         }
         let is_ddl = matches!(message, Message::Full(AnyData::Ddl(_)));
-        let lacking = message.header().filter(|_| insists && !is_ddl && commit_scn.is_some() && floor.is_none()).map(not_instantiated);
+        let lacking = message
+            .header()
+            .filter(|_| insists && !is_ddl && commit_scn.is_some() && floor.is_none())
+            .map(not_instantiated);
         let passed = self.apply.client.judge(message)?;
         match lacking {
-            Some(error) if passed.as_ref().is_some_and(|(_, rule)| !Directives::of(rule.as_deref()).skips_execution) => Err(error),
+            Some(error)
+                if passed
+                    .as_ref()
+                    .is_some_and(|(_, rule)| !Directives::of(rule.as_deref()).skips_execution) =>
+            {
+                Err(error)
+            }
             _ => Ok(passed),
         }
     }
@@ -160,7 +200,8 @@ impl Session<'_> {
     pub fn apply(&mut self, message: Message, directives: Directives) -> Result<()> {
         if let Message::Outlined(outline, images) = &message
             && directives.destination.is_none()
-            && (directives.skips_execution || self.direct.apply(outline, *images, self.apply.user, &self.apply.tuning)?)
+            && (directives.skips_execution
+                || self.direct.apply(outline, *images, self.apply.user, &self.apply.tuning)?)
         {
             return Ok(());
         }
@@ -176,8 +217,11 @@ impl Session<'_> {
             AnyData::Value(_) => match &self.apply.process().settings.message_handler {
                 Some(handler) => self.call(handler, &[&data]),
                 None if directives.destination.is_some() => Ok(()),
-                None => Err(Error::wrong_state(format!("{} has no handler for a message that is not a change record", self.apply.process()))
-                    .hint("Give it a message_handler, with cdc_apply_adm.alter_apply.")),
+                None => Err(Error::wrong_state(format!(
+                    "{} has no handler for a message that is not a change record",
+                    self.apply.process()
+                ))
+                .hint("Give it a message_handler, with cdc_apply_adm.alter_apply.")),
             },
         }
     }
@@ -196,13 +240,17 @@ impl Session<'_> {
     fn enqueue(&self, name: &QualifiedName, data: &AnyData) -> Result<()> {
         match crate::queue::find(name)? {
             Some(queue) if queue.may_enqueue(self.apply.user)? => queue.enqueue_any(data),
-            _ => Err(Error::denied(format!("queue {name} does not exist, or role {} may not enqueue in it", role::quoted_name(self.apply.user)))
-                .hint("Create it, and grant the privilege with cdc_aqadm.grant_queue_privilege.")),
+            _ => Err(Error::denied(format!(
+                "queue {name} does not exist, or role {} may not enqueue in it",
+                role::quoted_name(self.apply.user)
+            ))
+            .hint("Create it, and grant the privilege with cdc_aqadm.grant_queue_privilege.")),
         }
     }
 
     fn apply_row(&mut self, lcr: &RowLcr, data: &AnyData) -> Result<()> {
-        let (apply, name, command) = (self.apply, target::name_in(&lcr.header), lcr.header.command_type.as_str());
+        let (apply, name, command) =
+            (self.apply, target::name_in(&lcr.header), lcr.header.command_type.as_str());
         if let Some(handler) = apply.tuning.handler(Topic::DmlHandler, &name, command)? {
             return self.call(&handler, &[data]);
         }
@@ -210,16 +258,26 @@ impl Session<'_> {
             self.direct.close();
             if apply.tuning.has_dml_handlers(&name) {
                 // The table may not be meant to be touched at all.
-                let header = Header { command_type: UNSEEN_CHANGE.to_owned(), ..lcr.header.clone() };
-                return statement::execute(&RowLcr { header, ..RowLcr::default() }, None, &apply.tuning);
+                let header =
+                    Header { command_type: UNSEEN_CHANGE.to_owned(), ..lcr.header.clone() };
+                return statement::execute(
+                    &RowLcr { header, ..RowLcr::default() },
+                    None,
+                    &apply.tuning,
+                );
             }
         }
         let execute = || statement::execute(lcr, Some(apply.user), &apply.tuning);
-        let Some(handler) = apply.tuning.handler(Topic::ErrorHandler, &name, command)? else { return execute() };
+        let Some(handler) = apply.tuning.handler(Topic::ErrorHandler, &name, command)? else {
+            return execute();
+        };
         match xact::attempt(execute) {
             Err(error) if !error.is_transient() => {
                 let numbers = vec![i64::from(error.oracle_number().unwrap_or(0))];
-                self.call(&handler, &[data, &1, &numbers, &vec![format!("{}: {error}", error.code())]])
+                self.call(
+                    &handler,
+                    &[data, &1, &numbers, &vec![format!("{}: {error}", error.code())]],
+                )
             }
             executed => executed,
         }
@@ -234,9 +292,11 @@ impl Session<'_> {
             return Ok(());
         }
         if is_from_here(&lcr.header) {
-            return Err(Error::wrong_state("a DDL statement of this database's would be run here again")
-                .detail(format!("The statement: {}", lcr.text))
-                .hint("Give the apply a ddl_handler, or leave DDL out of its rules."));
+            return Err(Error::wrong_state(
+                "a DDL statement of this database's would be run here again",
+            )
+            .detail(format!("The statement: {}", lcr.text))
+            .hint("Give the apply a ddl_handler, or leave DDL out of its rules."));
         }
         self.direct.close();
         execute_ddl(lcr, Some(self.apply.user))
@@ -244,10 +304,17 @@ impl Session<'_> {
 }
 
 fn not_instantiated(header: &Header) -> Error {
-    let (table, database) = (target::name_in(header), header.source_database.as_deref().unwrap_or_default());
-    Error::new(SqlState::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, format!("table {table} of database {} has no instantiation SCN", quote_identifier(database)))
-        .oracle(26687)
-        .hint("Call cdc_apply_adm.set_table_instantiation_scn, and then execute_error.")
+    let (table, database) =
+        (target::name_in(header), header.source_database.as_deref().unwrap_or_default());
+    Error::new(
+        SqlState::ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+        format!(
+            "table {table} of database {} has no instantiation SCN",
+            quote_identifier(database)
+        ),
+    )
+    .oracle(26687)
+    .hint("Call cdc_apply_adm.set_table_instantiation_scn, and then execute_error.")
 }
 
 /// `user` is an apply's. A captured statement gets no more rights than whoever ran it had.
@@ -255,7 +322,9 @@ pub fn execute_ddl(lcr: &DdlLcr, user: Option<Oid>) -> Result<()> {
     let path = lcr.search_path.clone().or(lcr.current_schema.as_deref().map(quote_identifier));
     let run = || {
         let path = path.as_deref().map(|path| (c"search_path", path));
-        setting::with(path.as_slice(), || spi::query::<()>(Sees::Transaction, Sql::Built(&lcr.text), &[]).map(drop))
+        setting::with(path.as_slice(), || {
+            spi::query::<()>(Sees::Transaction, Sql::Built(&lcr.text), &[]).map(drop)
+        })
     };
     let Some(user) = user else { return run() };
     match lcr.logon_user.as_deref().and_then(role::find) {

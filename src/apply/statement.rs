@@ -5,6 +5,7 @@ use super::tuning::Tuning;
 use crate::catalog::applying;
 use crate::change::lcr::{RowLcr, Typed, Unit};
 use crate::change::lcr_columns::BAD_COLUMN;
+use crate::change::type_name;
 use crate::pg::datum::ToSql;
 use crate::pg::relation::Relation;
 use crate::pg::row::Column;
@@ -15,7 +16,8 @@ use crate::pg::{Error, Oid, Result, SqlState, role, setting};
 use crate::rules::message::{CAUSE, SOURCE_TABLE, TRUNCATE, UNSEEN_CHANGE};
 
 /// The settings under which a value's text would be read otherwise than it was written.
-const INPUT_FORMATS: [(&std::ffi::CStr, &str); 2] = [(c"IntervalStyle", "postgres"), (c"lc_monetary", "C")];
+const INPUT_FORMATS: [(&std::ffi::CStr, &str); 2] =
+    [(c"IntervalStyle", "postgres"), (c"lc_monetary", "C")];
 
 struct Builder<'a> {
     name: &'a QualifiedName,
@@ -27,9 +29,12 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     fn column(&self, unit: &Unit) -> Result<&Column> {
         self.columns.iter().find(|column| column.name == unit.column).ok_or_else(|| {
-            Error::new(SqlState::ERRCODE_UNDEFINED_COLUMN, format!("table {} has no column \"{}\"", self.name, unit.column))
-                .oracle(BAD_COLUMN)
-                .hint("Add the column, or have a transformation delete it from the records.")
+            Error::new(
+                SqlState::ERRCODE_UNDEFINED_COLUMN,
+                format!("table {} has no column \"{}\"", self.name, unit.column),
+            )
+            .oracle(BAD_COLUMN)
+            .hint("Add the column, or have a transformation delete it from the records.")
         })
     }
 
@@ -37,7 +42,8 @@ impl<'a> Builder<'a> {
     /// server's own are read as such: whoever made the record chose the name.
     fn value(&mut self, Typed { type_name, text }: &'a Typed, to: Type) -> String {
         self.values.push(text);
-        let own = Type::find(type_name).filter(|own| own.is_built_in() && own.oid != to.oid && own.has_assignment_cast(to));
+        let own = type_name::base_type(type_name)
+            .filter(|own| own.is_built_in() && own.oid != to.oid && own.has_assignment_cast(to));
         let via = own.map(|own| format!("::{own}")).unwrap_or_default();
         format!("${}{via}::{}", self.values.len(), to.without_modifier())
     }
@@ -63,9 +69,11 @@ impl<'a> Builder<'a> {
                 continue;
             }
             let value = format!("{}::{to}", self.value(&unit.value, to));
-            parts.push(match to.has_equality() {
+            parts.push(match to.has_equality_operator() {
                 true => format!("{name} {} {value}", to.equality()),
-                false => format!("{name}::pg_catalog.text OPERATOR(pg_catalog.=) {value}::pg_catalog.text"),
+                false => format!(
+                    "{name}::pg_catalog.text OPERATOR(pg_catalog.=) {value}::pg_catalog.text"
+                ),
             });
         }
         Ok(parts.join(" AND "))
@@ -81,37 +89,73 @@ impl<'a> Builder<'a> {
 }
 
 fn conflict(lcr: &RowLcr, name: &QualifiedName, key: &[&Unit], exists: bool) -> Error {
-    let shown = key.iter().map(|unit| format!("{} = {}", quote_identifier(&unit.column), unit.value.text.as_deref().unwrap_or("NULL")));
+    let shown = key.iter().map(|unit| {
+        format!(
+            "{} = {}",
+            quote_identifier(&unit.column),
+            unit.value.text.as_deref().unwrap_or("NULL")
+        )
+    });
     let (problem, state, number) = match exists {
-        true => ("has other values than the source's had", SqlState::ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION, 26786),
+        true => (
+            "has other values than the source's had",
+            SqlState::ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
+            26786,
+        ),
         false => ("does not exist", SqlState::ERRCODE_NO_DATA_FOUND, 26787),
     };
-    Error::new(state, format!("the row to {} in table {name} {problem}", lcr.header.command_type.to_ascii_lowercase()))
-        .detail(format!("Its key is {}.", shown.collect::<Vec<_>>().join(", ")))
-        .oracle(number)
-        .hint("Mend the row or the record, and call cdc_apply_adm.execute_error.")
+    Error::new(
+        state,
+        format!(
+            "the row to {} in table {name} {problem}",
+            lcr.header.command_type.to_ascii_lowercase()
+        ),
+    )
+    .detail(format!("Its key is {}.", shown.collect::<Vec<_>>().join(", ")))
+    .oracle(number)
+    .hint("Mend the row or the record, and call cdc_apply_adm.execute_error.")
 }
 
-fn change_row<'a>(lcr: &'a RowLcr, table: &Relation, mut builder: Builder<'a>, role: Option<Oid>, tuning: &Tuning) -> Result<()> {
+fn change_row<'a>(
+    lcr: &'a RowLcr,
+    table: &Relation,
+    mut builder: Builder<'a>,
+    role: Option<Oid>,
+    tuning: &Tuning,
+) -> Result<()> {
     let (name, command) = (builder.name, lcr.header.command_type.as_str());
     let names = tuning.key(name)?.map_or_else(|| applying::primary_key(table.oid()), Ok)?;
-    let is_generated = |unit: &&Unit| builder.generated.contains(&unit.column) && !names.contains(&unit.column);
-    let (key, others): (Vec<_>, Vec<_>) =
-        lcr.old.iter().filter(|unit| !is_generated(unit)).partition(|unit| names.is_empty() || names.contains(&unit.column));
+    let is_generated =
+        |unit: &&Unit| builder.generated.contains(&unit.column) && !names.contains(&unit.column);
+    let (key, others): (Vec<_>, Vec<_>) = lcr
+        .old
+        .iter()
+        .filter(|unit| !is_generated(unit))
+        .partition(|unit| names.is_empty() || names.contains(&unit.column));
     if key.len() < names.len().max(1) {
-        return Err(Error::invalid(format!("the record lacks the old values of the key of table {name}"))
-            .oracle(26688)
-            .hint("Give it those, or name other columns with cdc_apply_adm.set_key_columns."));
+        return Err(Error::invalid(format!(
+            "the record lacks the old values of the key of table {name}"
+        ))
+        .oracle(26688)
+        .hint("Give it those, or name other columns with cdc_apply_adm.set_key_columns."));
     }
     let uncompared = tuning.uncompared(name, command)?;
-    let compared: Vec<_> = key.iter().chain(others.iter().filter(|unit| !uncompared.contains(&unit.column))).copied().collect();
+    let compared: Vec<_> = key
+        .iter()
+        .chain(others.iter().filter(|unit| !uncompared.contains(&unit.column)))
+        .copied()
+        .collect();
     let mut condition = builder.matches(&compared)?;
     if names.is_empty() && table.has_row_addresses() {
         // Of equal rows, any will do.
-        condition = format!("(tableoid, ctid) = (SELECT tableoid, ctid FROM {name} WHERE {condition} LIMIT 1 FOR UPDATE)");
+        condition = format!(
+            "(tableoid, ctid) = (SELECT tableoid, ctid FROM {name} WHERE {condition} LIMIT 1 FOR UPDATE)"
+        );
     }
-    let (columns, values) = builder.assignments(if command == "UPDATE" { &lcr.new } else { &[] })?;
-    let list: Vec<_> = columns.iter().zip(values).map(|(column, value)| format!("{column} = {value}")).collect();
+    let (columns, values) =
+        builder.assignments(if command == "UPDATE" { &lcr.new } else { &[] })?;
+    let list: Vec<_> =
+        columns.iter().zip(values).map(|(column, value)| format!("{column} = {value}")).collect();
     let sql = match command {
         "DELETE" => format!("DELETE FROM {name} WHERE {condition}"),
         _ if list.is_empty() => format!("SELECT FROM {name} WHERE {condition}"),
@@ -123,17 +167,23 @@ fn change_row<'a>(lcr: &'a RowLcr, table: &Relation, mut builder: Builder<'a>, r
             let sql = format!("SELECT FROM {name} WHERE {} LIMIT 1", builder.matches(&key)?);
             Err(conflict(lcr, name, &key, builder.run(role, &sql)? > 0))
         }
-        count => Err(Error::new(SqlState::ERRCODE_CARDINALITY_VIOLATION, format!("the record matches {count} rows of table {name}"))
-            .oracle(1422)
-            .hint("Name columns that tell its rows apart, with cdc_apply_adm.set_key_columns.")),
+        count => Err(Error::new(
+            SqlState::ERRCODE_CARDINALITY_VIOLATION,
+            format!("the record matches {count} rows of table {name}"),
+        )
+        .oracle(1422)
+        .hint("Name columns that tell its rows apart, with cdc_apply_adm.set_key_columns.")),
     }
 }
 
 /// `user` is an apply's, and otherwise the record is executed as any statement of the caller's.
 pub fn execute(lcr: &RowLcr, user: Option<Oid>, tuning: &Tuning) -> Result<()> {
     let (name, command) = (&target::name_in(&lcr.header), lcr.header.command_type.as_str());
-    let attribute = |name: &str| lcr.header.attributes.get(name).and_then(|value| value.text.clone()).unwrap_or_default();
-    let is_own_source = super::is_from_here(&lcr.header) && attribute(SOURCE_TABLE) == name.to_string();
+    let attribute = |name: &str| {
+        lcr.header.attributes.get(name).and_then(|value| value.text.clone()).unwrap_or_default()
+    };
+    let is_own_source =
+        super::is_from_here(&lcr.header) && attribute(SOURCE_TABLE) == name.to_string();
     if command == UNSEEN_CHANGE || command == TRUNCATE && is_own_source {
         return Err(Error::wrong_state(format!("the contents of table {} changed in a way that cannot be applied", attribute(SOURCE_TABLE)))
             .detail(format!("The cause: {}.", attribute(CAUSE)))
@@ -141,19 +191,30 @@ pub fn execute(lcr: &RowLcr, user: Option<Oid>, tuning: &Tuning) -> Result<()> {
     }
     let table = target::open(name)?;
     let role = user.map(|user| target::writer(user, &table, command)).transpose()?;
-    let mut builder = Builder { name, columns: table.columns(), generated: table.generated_columns(), values: Vec::new() };
+    let mut builder = Builder {
+        name,
+        columns: table.columns(),
+        generated: table.generated_columns(),
+        values: Vec::new(),
+    };
     let sql = match command {
         "UPDATE" | "DELETE" => return change_row(lcr, &table, builder, role, tuning),
         "INSERT" => match builder.assignments(&lcr.new)? {
             (columns, _) if columns.is_empty() => format!("INSERT INTO {name} DEFAULT VALUES"),
-            (columns, values) => format!("INSERT INTO {name} ({}) OVERRIDING SYSTEM VALUE VALUES ({})", columns.join(", "), values.join(", ")),
+            (columns, values) => format!(
+                "INSERT INTO {name} ({}) OVERRIDING SYSTEM VALUE VALUES ({})",
+                columns.join(", "),
+                values.join(", ")
+            ),
         },
         // Foreign keys would refuse it for one table at a time, and do not act in an apply.
         TRUNCATE if applying::is_referenced(table.oid())? => format!("DELETE FROM {name}"),
         TRUNCATE => format!("TRUNCATE {name}"),
         _ => {
-            return Err(Error::unsupported(format!("a record with the command {command} cannot be executed"))
-                .hint("Set its command type to INSERT, UPDATE or DELETE."));
+            return Err(Error::unsupported(format!(
+                "a record with the command {command} cannot be executed"
+            ))
+            .hint("Set its command type to INSERT, UPDATE or DELETE."));
         }
     };
     drop(table);

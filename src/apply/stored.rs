@@ -48,7 +48,10 @@ impl Store {
 }
 
 /// Gives `visit` each message with its number, from 1.
-pub fn replay(transaction: i64, mut visit: impl FnMut(i64, StoredMessage) -> Result<()>) -> Result<()> {
+pub fn replay(
+    transaction: i64,
+    mut visit: impl FnMut(i64, StoredMessage) -> Result<()>,
+) -> Result<()> {
     let mut last = 0;
     loop {
         let messages = applying::messages(transaction, last)?;

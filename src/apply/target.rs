@@ -8,7 +8,10 @@ use crate::pg::text::QualifiedName;
 use crate::pg::{Error, Oid, Result, SqlState};
 
 pub fn name_in(header: &Header) -> QualifiedName {
-    QualifiedName { schema: header.object_owner.clone().unwrap_or_default(), name: header.object_name.clone().unwrap_or_default() }
+    QualifiedName {
+        schema: header.object_owner.clone().unwrap_or_default(),
+        name: header.object_name.clone().unwrap_or_default(),
+    }
 }
 
 /// Locks it for writing.
@@ -53,7 +56,9 @@ pub fn writer(user: Oid, table: &Relation, command: &str) -> Result<Oid> {
     }
     match role::is_filtered(user, table.oid()) {
         false => Ok(table.owner()),
-        true => Err(Error::denied(format!("row security on table {name} applies to role {user_name}"))
-            .hint("Apply as the table's owner, or as a role with BYPASSRLS.")),
+        true => {
+            Err(Error::denied(format!("row security on table {name} applies to role {user_name}"))
+                .hint("Apply as the table's owner, or as a role with BYPASSRLS."))
+        }
     }
 }

@@ -9,9 +9,9 @@ use crate::pg::datum::{FromSql, Numeric};
 use crate::pg::text::{self, MAX_NAME_LENGTH, QualifiedName};
 use crate::pg::{Error, Result, SqlState, relation, role};
 
+pub use crate::change::type_name::BAD_STREAMS_PARAMETER;
 pub use lists::ListItem;
 
-pub const BAD_STREAMS_PARAMETER: u32 = 23605;
 const MAX_DESCRIPTION_LENGTH: usize = 255;
 
 /// Oracle numbers the same mistake differently in different groups of calls.
@@ -32,6 +32,10 @@ pub struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     pub fn new(call: &'a Call, family: Family) -> Self {
         Self { call, family }
+    }
+
+    pub fn call(self) -> &'a Call {
+        self.call
     }
 
     pub fn optional<T: FromSql>(self, parameter: &str) -> Result<Option<T>> {

@@ -72,7 +72,11 @@ pub struct Place<'a> {
 }
 
 /// Replaces what `maker`, or anyone whom they act for, has set there.
-pub fn set(Place { topic, table, qualifier, apply }: &Place, maker: Oid, value: Option<&impl Serialize>) -> Result<()> {
+pub fn set(
+    Place { topic, table, qualifier, apply }: &Place,
+    maker: Oid,
+    value: Option<&impl Serialize>,
+) -> Result<()> {
     processes::announce()?;
     execute(
         "DELETE FROM cdc_internal.apply_setting
@@ -82,7 +86,15 @@ pub fn set(Place { topic, table, qualifier, apply }: &Place, maker: Oid, value: 
     let Some(value) = value else { return Ok(()) };
     execute(
         "INSERT INTO cdc_internal.apply_setting VALUES ($1, $2, $3, $4, $5, $6, $7::json)",
-        &[topic, &table.schema, &table.name, qualifier, apply, &maker, &serde_json::to_string(value)?],
+        &[
+            topic,
+            &table.schema,
+            &table.name,
+            qualifier,
+            apply,
+            &maker,
+            &serde_json::to_string(value)?,
+        ],
     )
 }
 
@@ -111,7 +123,9 @@ pub struct StoredMessage {
 
 /// Ignores its `id`, and returns the one assigned.
 pub fn store(transaction: &StoredTransaction) -> Result<i64> {
-    let StoredTransaction { process_id, source_database, source_id, commit_scn, commit_time, .. } = transaction;
+    let StoredTransaction {
+        process_id, source_database, source_id, commit_scn, commit_time, ..
+    } = transaction;
     wal::unseen_by_capture(|| {
         query_one(
             "INSERT INTO cdc_internal.stored_transaction (process_id, source_database, source_id, commit_scn, commit_time)
@@ -163,7 +177,10 @@ pub fn has_backlog(process: i32) -> Result<bool> {
 }
 
 pub fn hand_over(from: i32, to: i32) -> Result<()> {
-    execute("UPDATE cdc_internal.stored_transaction SET process_id = $2 WHERE process_id = $1", &[&from, &to])
+    execute(
+        "UPDATE cdc_internal.stored_transaction SET process_id = $2 WHERE process_id = $1",
+        &[&from, &to],
+    )
 }
 
 /// Puts a stored transaction in the error queue. `number` is that of the message that failed.
@@ -179,15 +196,24 @@ pub fn set_error(transaction: i64, number: Option<i64>, error: &Error) -> Result
 
 /// Locks it.
 pub fn find_error(id: i64) -> Result<Option<StoredTransaction>> {
-    query_optional("SELECT * FROM cdc_internal.stored_transaction WHERE id = $1 AND failed IS NOT NULL FOR UPDATE", &[&id])
+    query_optional(
+        "SELECT * FROM cdc_internal.stored_transaction WHERE id = $1 AND failed IS NOT NULL FOR UPDATE",
+        &[&id],
+    )
 }
 
 pub fn peek_error(id: i64) -> Result<Option<StoredTransaction>> {
-    query_optional("SELECT * FROM cdc_internal.stored_transaction WHERE id = $1 AND failed IS NOT NULL", &[&id])
+    query_optional(
+        "SELECT * FROM cdc_internal.stored_transaction WHERE id = $1 AND failed IS NOT NULL",
+        &[&id],
+    )
 }
 
 pub fn errors(apply: i32) -> Result<Vec<i64>> {
-    query("SELECT id FROM cdc_internal.stored_transaction WHERE process_id = $1 AND failed IS NOT NULL ORDER BY id", &[&apply])
+    query(
+        "SELECT id FROM cdc_internal.stored_transaction WHERE process_id = $1 AND failed IS NOT NULL ORDER BY id",
+        &[&apply],
+    )
 }
 
 pub fn save_progress(apply: i32, last: &StoredTransaction, messages: i64) -> Result<()> {
@@ -212,5 +238,8 @@ pub fn primary_key(table: Oid) -> Result<Vec<String>> {
 }
 
 pub fn is_referenced(table: Oid) -> Result<bool> {
-    query_one("SELECT EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND confrelid = $1 AND conrelid <> $1)", &[&table])
+    query_one(
+        "SELECT EXISTS (SELECT FROM pg_constraint WHERE contype = 'f' AND confrelid = $1 AND conrelid <> $1)",
+        &[&table],
+    )
 }

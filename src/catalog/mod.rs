@@ -4,6 +4,7 @@
 //! `search_path`, and the callers check privileges. Unless a function says otherwise it sees the
 //! latest committed state at any isolation level, as the server does with its own catalog.
 
+pub mod applying;
 pub mod commits;
 pub mod home;
 pub mod instances;
@@ -11,11 +12,15 @@ pub mod limits;
 pub mod loads;
 pub mod merges;
 pub mod parked;
+pub mod processes;
 pub mod remote;
+pub mod routines;
+pub mod rules;
 pub mod segments;
 pub mod serving;
 pub mod sets;
 pub mod sources;
+pub mod statements;
 pub mod subscriptions;
 pub mod tables;
 pub mod tracking;

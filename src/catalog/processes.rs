@@ -74,7 +74,7 @@ pub struct Process {
     pub is_enabled: bool,
     pub kind: Kind,
     pub queue_id: i32,
-    /// Whose rights it has.
+    /// Whose rights it has: its set's publisher.
     pub user: Oid,
     pub rule_set: Option<i32>,
     pub negative_rule_set: Option<i32>,
@@ -101,7 +101,7 @@ impl FromRow for Process {
             is_enabled: row.named("is_enabled")?,
             kind: row.named("kind")?,
             queue_id: row.named("queue_id")?,
-            user: row.named("process_user")?,
+            user: row.named("publisher")?,
             rule_set: row.named("rule_set")?,
             negative_rule_set: row.named("negative_rule_set")?,
             settings: serde_json::from_str(&row.named::<String>("json")?)?,
@@ -112,7 +112,7 @@ impl FromRow for Process {
 macro_rules! processes_where {
     ($condition:literal) => {
         concat!(
-            "SELECT p.*, p.settings::text AS json, s.name, s.is_enabled
+            "SELECT p.*, p.settings::text AS json, s.name, s.is_enabled, s.publisher
              FROM cdc_internal.process p JOIN cdc_internal.change_set s ON s.id = p.set_id WHERE ",
             $condition,
             " ORDER BY p.set_id"
@@ -136,14 +136,6 @@ pub fn of_queue(queue: i32) -> Result<Vec<Process>> {
     query(processes_where!("p.queue_id = $1"), &[&queue])
 }
 
-/// The captures that read a table now.
-pub fn capturing(source: Oid) -> Result<Vec<Process>> {
-    query(
-        processes_where!("s.id IN (SELECT set_id FROM cdc_internal.captured_table WHERE source = $1 AND end_position IS NULL)"),
-        &[&source],
-    )
-}
-
 /// Has every process read its configuration again, since they share rules and settings.
 pub fn announce() -> Result<()> {
     all()?.iter().for_each(|process| super::announce(process.id, process.kind != Kind::Capture));
@@ -153,8 +145,9 @@ pub fn announce() -> Result<()> {
 pub fn save(process: &Process) -> Result<()> {
     let Process { id, kind, queue_id, user, rule_set, negative_rule_set, .. } = process;
     execute(
-        "INSERT INTO cdc_internal.process VALUES ($1, $2, $3, $4, $5, $6, $7::json) ON CONFLICT (set_id) DO UPDATE
-         SET process_user = $4, rule_set = $5, negative_rule_set = $6, settings = $7::json",
+        "WITH publisher AS (UPDATE cdc_internal.change_set SET publisher = $4 WHERE id = $1)
+         INSERT INTO cdc_internal.process VALUES ($1, $2, $3, $5, $6, $7::json) ON CONFLICT (set_id) DO UPDATE
+         SET rule_set = $5, negative_rule_set = $6, settings = $7::json",
         &[id, kind, queue_id, user, rule_set, negative_rule_set, &serde_json::to_string(&process.settings)?],
     )?;
     announce()
@@ -190,7 +183,10 @@ pub fn tables(capture: i32) -> Result<Vec<CapturedTable>> {
 }
 
 pub fn table(capture: i32, source: Oid) -> Result<Option<CapturedTable>> {
-    query_optional("SELECT * FROM cdc_internal.captured_table WHERE set_id = $1 AND source = $2", &[&capture, &source])
+    query_optional(
+        "SELECT * FROM cdc_internal.captured_table WHERE set_id = $1 AND source = $2",
+        &[&capture, &source],
+    )
 }
 
 pub fn add_table(capture: i32, table: &CapturedTable) -> Result<()> {
@@ -219,12 +215,20 @@ pub fn forget_ended_tables() -> Result<()> {
     )
 }
 
-/// Records why a table that the rules take is not captured, or with `None` that all is well.
-pub fn set_miss(capture: i32, source: Oid, cause: Option<&str>) -> Result<()> {
-    execute("DELETE FROM cdc_internal.uncaptured_table WHERE set_id = $1 AND source = $2", &[&capture, &source])?;
-    cause.map_or(Ok(()), |cause| {
-        execute("INSERT INTO cdc_internal.uncaptured_table VALUES ($1, $2, $3)", &[&capture, &source, &cause])
-    })
+/// Records why a table that the rules take is not captured.
+pub fn add_miss(capture: i32, source: Oid, cause: &str) -> Result<()> {
+    execute(
+        "INSERT INTO cdc_internal.uncaptured_table VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+        &[&capture, &source, &cause],
+    )
+}
+
+/// Among the tables, or with `None` among all.
+pub fn clear_misses(capture: i32, among: Option<&[Oid]>) -> Result<()> {
+    execute(
+        "DELETE FROM cdc_internal.uncaptured_table WHERE set_id = $1 AND ($2 IS NULL OR source = ANY ($2))",
+        &[&capture, &among],
+    )
 }
 
 /// Those among the tables, or with `None` among all, that a rule could capture.
@@ -253,10 +257,9 @@ pub fn lift_scns(now: Lsn, leap: i64) -> Result<()> {
     execute(
         "INSERT INTO cdc_internal.scn_offset SELECT max(scn) + $2 - ($1 - '0/0')::int8 FROM (
              SELECT value::text::int8 FROM cdc_internal.apply_setting WHERE kind = 'instantiation'
-             UNION ALL SELECT greatest(last_cscn, (settings ->> 'start_scn')::int8)
+             UNION ALL SELECT greatest(last_cscn, (settings ->> 'start_scn')::int8, (settings ->> 'first_scn')::int8)
                        FROM cdc_internal.process JOIN cdc_internal.progress USING (set_id)) known (scn)
-         HAVING max(scn) IS NOT NULL ON CONFLICT DO NOTHING",
+         HAVING max(scn) + $2 > $1 - '0/0' ON CONFLICT DO NOTHING",
         &[&now, &leap],
-    )?;
-    execute("UPDATE cdc_internal.captured_table SET start_position = '0/0', added_by = NULL", &[])
+    )
 }

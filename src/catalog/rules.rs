@@ -13,12 +13,37 @@ use crate::pg::{Oid, Result};
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Action {
-    KeepColumns { table: QualifiedName, columns: Vec<String>, side: Side },
-    DeleteColumn { table: QualifiedName, column: String, side: Side },
-    RenameColumn { table: QualifiedName, from: String, to: String, side: Side },
-    AddColumn { table: QualifiedName, column: String, value: Option<Typed>, function: Option<String>, side: Side },
-    RenameTable { from: QualifiedName, to: QualifiedName },
-    RenameSchema { from: String, to: String },
+    KeepColumns {
+        table: QualifiedName,
+        columns: Vec<String>,
+        side: Side,
+    },
+    DeleteColumn {
+        table: QualifiedName,
+        column: String,
+        side: Side,
+    },
+    RenameColumn {
+        table: QualifiedName,
+        from: String,
+        to: String,
+        side: Side,
+    },
+    AddColumn {
+        table: QualifiedName,
+        column: String,
+        value: Option<Typed>,
+        function: Option<String>,
+        side: Side,
+    },
+    RenameTable {
+        from: QualifiedName,
+        to: QualifiedName,
+    },
+    RenameSchema {
+        from: String,
+        to: String,
+    },
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -141,7 +166,10 @@ record! {
 }
 
 pub fn find_set(name: &QualifiedName) -> Result<Option<RuleSet>> {
-    query_optional("SELECT * FROM cdc_internal.rule_set WHERE owner = $1 AND name = $2 FOR KEY SHARE", &[&name.schema, &name.name])
+    query_optional(
+        "SELECT * FROM cdc_internal.rule_set WHERE owner = $1 AND name = $2 FOR KEY SHARE",
+        &[&name.schema, &name.name],
+    )
 }
 
 pub fn get_set(id: i32) -> Result<RuleSet> {
@@ -149,7 +177,11 @@ pub fn get_set(id: i32) -> Result<RuleSet> {
 }
 
 /// `None` if the name is taken.
-pub fn insert_set(name: &QualifiedName, creator: Oid, comment: Option<&str>) -> Result<Option<i32>> {
+pub fn insert_set(
+    name: &QualifiedName,
+    creator: Oid,
+    comment: Option<&str>,
+) -> Result<Option<i32>> {
     query_optional(
         "INSERT INTO cdc_internal.rule_set (owner, name, creator, comment) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING id",
         &[&name.schema, &name.name, &creator, &comment],
@@ -173,6 +205,7 @@ pub fn add_member(set: i32, rule: i32, comment: Option<&str>) -> Result<bool> {
 /// Returns whether it was there.
 pub fn remove_member(set: i32, rule: i32) -> Result<bool> {
     processes::announce()?;
-    let sql = "DELETE FROM cdc_internal.rule_set_member WHERE set_id = $1 AND rule_id = $2 RETURNING 1";
+    let sql =
+        "DELETE FROM cdc_internal.rule_set_member WHERE set_id = $1 AND rule_id = $2 RETURNING 1";
     Ok(query_optional::<()>(sql, &[&set, &rule])?.is_some())
 }

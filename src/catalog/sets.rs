@@ -38,10 +38,13 @@ stored_as_keyword!(Interruption);
 pub enum Vendor {
     Oracle,
     SqlServer,
+    /// A process, which has no change tables.
+    Streams,
 }
 
 impl Keyword for Vendor {
-    const ALL: &[(&str, Self)] = &[("oracle", Self::Oracle), ("sql_server", Self::SqlServer)];
+    const ALL: &[(&str, Self)] =
+        &[("oracle", Self::Oracle), ("sql_server", Self::SqlServer), ("streams", Self::Streams)];
 }
 
 stored_as_keyword!(Vendor);
@@ -107,6 +110,12 @@ impl ChangeSet {
             self.id,
             self.slot_id.filter(|_| !self.is_remote && self.wants_slot())?
         ))
+    }
+
+    /// For messages.
+    pub fn label(&self) -> String {
+        let noun = if self.vendor == Vendor::Streams { "Streams process" } else { "change set" };
+        format!("{noun} \"{}\"", self.name)
     }
 
     pub fn announce(&self) {

@@ -50,6 +50,24 @@ pub fn all() -> Result<Vec<Oid>> {
     query("SELECT relation FROM cdc_internal.source ORDER BY 1", &[])
 }
 
+/// The tables of this database that a set captures now.
+pub fn of_set(set: i32) -> Result<Vec<Oid>> {
+    query("SELECT DISTINCT source FROM cdc_internal.reader WHERE set_id = $1 ORDER BY 1", &[&set])
+}
+
+record! {
+    /// A set that captures a source now.
+    pub struct Reader {
+        pub set_id: i32,
+        pub is_synchronous: bool,
+        pub is_suspended: bool,
+    }
+}
+
+pub fn readers(source: Oid) -> Result<Vec<Reader>> {
+    query("SELECT * FROM cdc_internal.reader WHERE source = $1", &[&source])
+}
+
 /// The source's columns as they were last saved.
 pub fn definitions(source: Oid) -> Result<Vec<Definition>> {
     let json: String =
@@ -83,6 +101,8 @@ pub fn remove(source: Oid) -> Result<()> {
              FROM cdc_internal.source s, json_array_elements(s.columns) AS known
              WHERE s.relation = $1 AND c.table_id IN (TABLE tables) AND c.source_number = (known ->> 'number')::int2),
          loads AS (DELETE FROM cdc_internal.load WHERE table_id IN (TABLE tables) AND cscn IS NULL),
+         captured AS (
+             UPDATE cdc_internal.captured_table SET end_position = pg_current_wal_insert_lsn() WHERE source = $1 AND end_position IS NULL),
          members AS (DELETE FROM cdc_internal.source_member WHERE source = $1),
          names AS (DELETE FROM cdc_internal.former_name WHERE source = $1),
          served AS (DELETE FROM cdc_internal.served_table WHERE source = $1)
@@ -259,13 +279,12 @@ pub fn footings(tables: &[Oid], note_columns: &[String]) -> Result<Vec<Footing>>
                   SELECT coalesce(bool_or(NOT is_synchronous), false) AS needs_log,
                          coalesce(bool_or(is_synchronous), false) AS needs_triggers,
                          coalesce(bool_or(vendor = 'sql_server'), false) AS refuses_truncation,
-                         coalesce(bool_or(interruption IN ('suspension', 'resumption')), false) AS is_suspended,
+                         coalesce(bool_or(is_suspended), false) AS is_suspended,
                          coalesce(bool_or(NOT is_synchronous AND has_notes), false) AS needs_notes
                   FROM cdc_internal.source_member m, LATERAL (
-                      SELECT s.is_synchronous, s.interruption, s.vendor, EXISTS (
-                          SELECT FROM cdc_internal.change_column WHERE table_id = t.id AND name = ANY ($2)) AS has_notes
-                      FROM cdc_internal.change_table t JOIN cdc_internal.change_set s ON s.id = t.set_id
-                      WHERE t.source = m.source
+                      SELECT is_synchronous, is_suspended, vendor, has_statement_attributes OR EXISTS (
+                          SELECT FROM cdc_internal.change_column WHERE table_id = r.table_id AND name = ANY ($2)) AS has_notes
+                      FROM cdc_internal.reader r WHERE r.source = m.source
                       UNION ALL SELECT false, NULL, NULL, needs_notes FROM cdc_internal.served_table WHERE source = m.source) readers
                   WHERE m.relation = c.oid) needs
          WHERE c.oid = ANY ($1) ORDER BY c.oid",

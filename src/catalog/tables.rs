@@ -143,7 +143,7 @@ macro_rules! tables_where {
 pub fn exist() -> Result<bool> {
     query_one(
         "SELECT EXISTS (SELECT FROM cdc_internal.change_table) OR EXISTS (SELECT FROM cdc_internal.source)
-             OR EXISTS (SELECT FROM cdc_internal.tracking)",
+             OR EXISTS (SELECT FROM cdc_internal.tracking) OR EXISTS (SELECT FROM cdc_internal.process)",
         &[],
     )
 }
@@ -261,7 +261,8 @@ pub fn delete(table: &ChangeTable) -> Result<()> {
 /// Has the set's tables take all that a new slot gives from `position` on.
 pub fn restart(set: i32, position: Lsn) -> Result<()> {
     execute(
-        "UPDATE cdc_internal.change_table SET start_position = $2, created_by = 0 WHERE set_id = $1",
+        "WITH captured AS (UPDATE cdc_internal.captured_table SET start_position = $2, added_by = NULL WHERE set_id = $1)
+         UPDATE cdc_internal.change_table SET start_position = $2, created_by = 0 WHERE set_id = $1",
         &[&set, &position],
     )
 }

@@ -3,11 +3,14 @@
 use serde::{Deserialize, Serialize};
 
 use super::layout::Layout;
-use crate::pg::Oid;
+use crate::pg::text::QualifiedName;
+use crate::pg::{Oid, relation};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Event {
     pub source: Oid,
+    /// That of a source in this database, at the time.
+    pub name: Option<QualifiedName>,
     pub operation: Operation,
     pub statement: String,
     /// Whether the source's columns changed.
@@ -35,9 +38,18 @@ pub struct Event {
 }
 
 impl Event {
+    /// For a source in this database.
+    pub fn local(source: Oid, operation: Operation, statement: String, contents: Contents) -> Self {
+        Self {
+            name: relation::name_of(source),
+            ..Self::new(source, operation, statement, contents)
+        }
+    }
+
     pub fn new(source: Oid, operation: Operation, statement: String, contents: Contents) -> Self {
         Self {
             source,
+            name: None,
             operation,
             statement,
             reshapes: false,

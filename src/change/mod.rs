@@ -8,6 +8,7 @@ mod masks;
 pub mod net;
 pub mod retyping;
 mod shape;
+pub mod type_name;
 mod wide_lsn;
 
 use std::rc::Rc;
@@ -37,6 +38,10 @@ pub enum Change<'a> {
     Statement(Statement),
     /// `shape` is the source's after the event, if the source is still there.
     Event { event: Event, shape: Option<&'a Rc<Shape>> },
+    /// A statement on any object, for Streams.
+    Ddl(Box<lcr::DdlLcr>),
+    /// The tag of the changes since the last of these.
+    EndOfTag(Option<Vec<u8>>),
 }
 
 /// What the WAL does not tell about a change.
@@ -45,4 +50,6 @@ pub struct Statement {
     pub time: Timestamp,
     pub user: String,
     pub context: Option<String>,
+    /// The process's id, and the second in which it started.
+    pub session: (i32, i64),
 }

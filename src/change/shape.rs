@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::pg::Oid;
-use crate::pg::relation::Relation;
+use crate::pg::relation::{self, Relation};
 use crate::pg::row::{Column, RowType};
+use crate::pg::text::QualifiedName;
 
 /// How to read the rows of a table or partition, and which captured tables they belong to.
 pub struct Shape {
@@ -17,6 +18,8 @@ pub struct Shape {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SourceColumns {
     pub source: Oid,
+    /// That of a source in this database.
+    pub name: Option<QualifiedName>,
     pub columns: Vec<(Column, usize)>,
 }
 
@@ -32,6 +35,7 @@ impl Shape {
         let sources =
             sources.iter().copied().filter_map(Relation::open).map(|source| SourceColumns {
                 source: source.oid(),
+                name: relation::name_of(source.oid()),
                 columns: source.columns().into_iter().enumerate().filter_map(locate).collect(),
             });
         Self { row_type: RowType::of(table), sources: sources.collect() }
@@ -42,7 +46,7 @@ impl Shape {
         let types = columns.iter().map(|column| column.data_type.oid).collect();
         let mut columns: Vec<_> = columns.into_iter().zip(0..).collect();
         columns.sort_by_key(|(column, _)| column.number);
-        Self::of_types(types, vec![SourceColumns { source, columns }])
+        Self::of_types(types, vec![SourceColumns { source, name: None, columns }])
     }
 
     /// For rows that are no table's, and have values of these types.

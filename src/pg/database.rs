@@ -175,3 +175,8 @@ unsafe fn read_cached<Row, T>(
         })
     }
 }
+
+pub fn current_name() -> String {
+    // SAFETY: a catalog look-up, which returns a new string.
+    unsafe { text::from_c(pg_sys::get_database_name(pg_sys::MyDatabaseId)) }.unwrap_or_default()
+}

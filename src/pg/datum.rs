@@ -20,6 +20,11 @@ impl Timestamp {
         Self(unsafe { pg_sys::GetCurrentTimestamp() })
     }
 
+    pub fn of_transaction() -> Self {
+        // SAFETY: reads a variable of the process.
+        Self(unsafe { pg_sys::GetCurrentTransactionStartTimestamp() })
+    }
+
     pub fn of_statement() -> Self {
         // SAFETY: reads a variable of the process.
         Self(unsafe { pg_sys::GetCurrentStatementStartTimestamp() })

@@ -40,11 +40,14 @@ impl Relation {
         let class = self.class();
         // SAFETY: the relation is open.
         unsafe {
-            let is_replica = pg_sys::SessionReplicationRole == pg_sys::SESSION_REPLICATION_ROLE_REPLICA as i32;
+            let is_replica =
+                pg_sys::SessionReplicationRole == pg_sys::SESSION_REPLICATION_ROLE_REPLICA as i32;
             let idle: &[u8] = if is_replica { b"DO" } else { b"DR" };
             self.is_plain_table()
                 && !(class.relhasrules || class.relrowsecurity || class.relhassubclass)
-                && super::trigger::triggers((*self.raw).trigdesc).iter().all(|trigger| idle.contains(&(trigger.tgenabled as u8)))
+                && super::trigger::triggers((*self.raw).trigdesc)
+                    .iter()
+                    .all(|trigger| idle.contains(&(trigger.tgenabled as u8)))
                 && row::attributes((*self.raw).rd_att).iter().all(|column| column.attgenerated == 0)
         }
     }
@@ -58,22 +61,32 @@ impl Editor {
         }
         // SAFETY: the executor state that a logical replication worker sets up, in its own memory.
         role::switch_to(role, || unsafe {
-            let estate = memory::within(pg_sys::CurTransactionContext, || pg_sys::CreateExecutorState());
+            let estate =
+                memory::within(pg_sys::CurTransactionContext, || pg_sys::CreateExecutorState());
             memory::within((*estate).es_query_cxt, || {
-                let target: *mut pg_sys::ResultRelInfo = pg_sys::palloc0(size_of::<pg_sys::ResultRelInfo>()).cast();
+                let target: *mut pg_sys::ResultRelInfo =
+                    pg_sys::palloc0(size_of::<pg_sys::ResultRelInfo>()).cast();
                 pg_sys::InitResultRelInfo(target, table.raw, 0, null_mut(), 0);
                 (*target).ri_TrigDesc = null_mut();
                 pg_sys::ExecOpenIndices(target, false);
                 let is_key = |index: &&pg_sys::Relation| {
                     let definition = &*(***index).rd_index;
-                    definition.indisprimary && definition.indimmediate && definition.indisvalid && !definition.indisexclusion
+                    definition.indisprimary
+                        && definition.indimmediate
+                        && definition.indisvalid
+                        && !definition.indisexclusion
                 };
                 let indexes = match (*target).ri_NumIndices {
                     0 => &[][..],
-                    count => std::slice::from_raw_parts((*target).ri_IndexRelationDescs, count as usize),
+                    count => {
+                        std::slice::from_raw_parts((*target).ri_IndexRelationDescs, count as usize)
+                    }
                 };
-                let key_index = indexes.iter().find(is_key).map_or(Oid::INVALID, |index| (**index).rd_id);
-                let [given, found] = [(); 2].map(|()| pg_sys::table_slot_create(table.raw, &raw mut (*estate).es_tupleTable));
+                let key_index =
+                    indexes.iter().find(is_key).map_or(Oid::INVALID, |index| (**index).rd_id);
+                let [given, found] = [(); 2].map(|()| {
+                    pg_sys::table_slot_create(table.raw, &raw mut (*estate).es_tupleTable)
+                });
                 Some(Self { table, role, estate, target, key_index, given, found })
             })
         })
@@ -83,16 +96,20 @@ impl Editor {
     pub fn fields(&self) -> Vec<Option<Field>> {
         // SAFETY: the table is open, and so is its key's index.
         unsafe {
-            let key = Relation::open(self.key_index).filter(|_| self.key_index != Oid::INVALID).map_or(Vec::new(), |index| {
-                let definition = &*(*index.raw).rd_index;
-                definition.indkey.values.as_slice(definition.indnkeyatts as usize).to_vec()
-            });
+            let key = Relation::open(self.key_index)
+                .filter(|_| self.key_index != Oid::INVALID)
+                .map_or(Vec::new(), |index| {
+                    let definition = &*(*index.raw).rd_index;
+                    definition.indkey.values.as_slice(definition.indnkeyatts as usize).to_vec()
+                });
             let fields = row::attributes((*self.table.raw).rd_att).iter().map(|column| {
                 let data_type = Type { oid: column.atttypid, modifier: column.atttypmod };
                 (!column.attisdropped).then(|| Field {
                     name: text::from_name(&column.attname),
                     data_type,
-                    has_default: column.atthasdef || column.attidentity != 0 || data_type != data_type.base(),
+                    has_default: column.atthasdef
+                        || column.attidentity != 0
+                        || data_type != data_type.base(),
                     is_key: key.contains(&column.attnum),
                 })
             });
@@ -111,10 +128,13 @@ impl Editor {
                         return Err(Error::internal("a value does not have its column's type"));
                     }
                     (Some(value), _) => (value.datum, value.is_null()),
-                    (None, Some(rest)) if !column.attisdropped => (*(*rest).tts_values.add(position), *(*rest).tts_isnull.add(position)),
+                    (None, Some(rest)) if !column.attisdropped => {
+                        (*(*rest).tts_values.add(position), *(*rest).tts_isnull.add(position))
+                    }
                     (None, _) => (pg_sys::Datum::null(), true),
                 };
-                (*(*slot).tts_values.add(position), *(*slot).tts_isnull.add(position)) = (datum, is_null);
+                (*(*slot).tts_values.add(position), *(*slot).tts_isnull.add(position)) =
+                    (datum, is_null);
             }
             pg_sys::ExecStoreVirtualTuple(slot);
             Ok(())
@@ -155,20 +175,38 @@ impl Editor {
             self.fill(old, None)?;
             let columns = row::attributes((*self.table.raw).rd_att);
             let lacks_a_value = |(position, column): (usize, &pg_sys::FormData_pg_attribute)| {
-                column.attnotnull && *(*self.given).tts_isnull.add(position) && old(position).is_some()
+                column.attnotnull
+                    && *(*self.given).tts_isnull.add(position)
+                    && old(position).is_some()
             };
             let lock = pg_sys::LockTupleMode::LockTupleNoKeyExclusive;
             if self.key_index == Oid::INVALID
                 || columns.iter().enumerate().any(lacks_a_value)
-                || !pg_sys::RelationFindReplTupleByIndex(self.table.raw, self.key_index, lock, self.given, self.found)
+                || !pg_sys::RelationFindReplTupleByIndex(
+                    self.table.raw,
+                    self.key_index,
+                    lock,
+                    self.given,
+                    self.found,
+                )
             {
                 return Ok(false);
             }
             pg_sys::slot_getallattrs(self.found);
             Ok(columns.iter().enumerate().all(|(position, column)| {
-                let (datum, is_null) = (*(*self.found).tts_values.add(position), *(*self.found).tts_isnull.add(position));
+                let (datum, is_null) = (
+                    *(*self.found).tts_values.add(position),
+                    *(*self.found).tts_isnull.add(position),
+                );
                 old(position).is_none_or(|value| {
-                    value.is_null() == is_null && (is_null || ffi::datum_image_eq(value.datum, datum, column.attbyval, column.attlen.into()))
+                    value.is_null() == is_null
+                        && (is_null
+                            || ffi::datum_image_eq(
+                                value.datum,
+                                datum,
+                                column.attbyval,
+                                column.attlen.into(),
+                            ))
                 })
             }))
         }
@@ -185,9 +223,20 @@ impl Editor {
             match new {
                 Some(new) => {
                     self.fill(new, Some(self.found))?;
-                    pg_sys::ExecSimpleRelationUpdate(self.target, self.estate, null_mut(), self.found, self.given);
+                    pg_sys::ExecSimpleRelationUpdate(
+                        self.target,
+                        self.estate,
+                        null_mut(),
+                        self.found,
+                        self.given,
+                    );
                 }
-                None => pg_sys::ExecSimpleRelationDelete(self.target, self.estate, null_mut(), self.found),
+                None => pg_sys::ExecSimpleRelationDelete(
+                    self.target,
+                    self.estate,
+                    null_mut(),
+                    self.found,
+                ),
             }
             Ok(true)
         })

@@ -98,6 +98,23 @@ impl Error {
         self.numbered(format!("ORA-{number:05}"))
     }
 
+    /// The number in the detail, or Oracle's for one of the server's errors.
+    pub fn oracle_number(&self) -> Option<i32> {
+        let own = self
+            .detail
+            .as_deref()
+            .and_then(|detail| detail.strip_prefix("ORA-")?.get(..5)?.parse().ok());
+        own.or(match self.state {
+            SqlState::ERRCODE_UNIQUE_VIOLATION => Some(1),
+            SqlState::ERRCODE_NOT_NULL_VIOLATION => Some(1400),
+            SqlState::ERRCODE_CHECK_VIOLATION => Some(2290),
+            SqlState::ERRCODE_FOREIGN_KEY_VIOLATION => Some(2291),
+            SqlState::ERRCODE_STRING_DATA_RIGHT_TRUNCATION => Some(12899),
+            SqlState::ERRCODE_INSUFFICIENT_PRIVILEGE => Some(1031),
+            _ => None,
+        })
+    }
+
     /// Takes Oracle's number out of the detail.
     pub fn without_oracle(mut self) -> Self {
         self.0.detail = self.0.detail.take().and_then(|detail| match detail.starts_with("ORA-") {

@@ -206,21 +206,19 @@ pub fn statement_text() -> Option<String> {
     })
 }
 
-/// Whether the statement is of a kind that can change a source.
+/// Whether the statement is one that the server would log as DDL.
 unsafe fn is_ddl(statement: *mut pg_sys::PlannedStmt) -> bool {
-    // SAFETY: the statement is live.
-    unsafe { (*statement).utilityStmt.as_ref() }.is_some_and(|utility| {
-        matches!(
-            utility.type_,
-            NodeTag::T_AlterTableStmt
-                | NodeTag::T_AlterObjectSchemaStmt
-                | NodeTag::T_CreateStmt
-                | NodeTag::T_CreateTableAsStmt
-                | NodeTag::T_DropOwnedStmt
-                | NodeTag::T_DropStmt
-                | NodeTag::T_RenameStmt
-        )
-    })
+    // SAFETY: the statement is live. The call can fail only for a statement that holds another.
+    unsafe {
+        let utility = (*statement).utilityStmt;
+        let holds_another =
+            [NodeTag::T_ExecuteStmt, NodeTag::T_ExplainStmt, NodeTag::T_PrepareStmt]
+                .into_iter()
+                .any(|tag| pgrx::is_a(utility, tag));
+        !utility.is_null()
+            && !holds_another
+            && pg_sys::GetCommandLogLevel(utility) == pg_sys::LogStmtLevel::LOGSTMT_DDL
+    }
 }
 
 unsafe fn text_of(statement: *mut pg_sys::PlannedStmt, query: *const c_char) -> Option<String> {

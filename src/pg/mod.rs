@@ -14,6 +14,7 @@ pub mod condition;
 pub mod database;
 pub mod datum;
 pub mod decoding;
+pub mod editor;
 pub mod error;
 pub mod event;
 mod ffi;

@@ -20,6 +20,12 @@ pub fn pid() -> i32 {
     unsafe { pg_sys::MyProcPid }
 }
 
+/// In seconds since 1970.
+pub fn start_time() -> i64 {
+    // SAFETY: reads a variable of the process.
+    unsafe { pg_sys::MyStartTime }
+}
+
 /// Whether `shared_preload_libraries` is loading the library into a server that may start workers.
 pub fn is_preloading() -> bool {
     // SAFETY: reads variables of the process.

@@ -44,6 +44,11 @@ impl Relation {
         self.class().relkind as u8 == pg_sys::RELKIND_RELATION
     }
 
+    /// Whether `tableoid` and `ctid` tell its rows apart.
+    pub fn has_row_addresses(&self) -> bool {
+        self.is_plain_table() || self.class().relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE
+    }
+
     /// Whether it has `REPLICA IDENTITY FULL`.
     pub fn logs_whole_rows(&self) -> bool {
         self.class().relreplident as u8 == pg_sys::REPLICA_IDENTITY_FULL
@@ -110,9 +115,17 @@ pub fn find_schema(name: &str) -> Option<Oid> {
 
 /// The schema in which the caller's `CREATE` would put an unqualified name.
 pub fn current_schema() -> Option<String> {
-    // SAFETY: returns a list of OIDs, of which the first is looked up.
+    search_path().into_iter().next()
+}
+
+/// The schemas of the `search_path` that the caller may use.
+pub fn search_path() -> Vec<String> {
+    // SAFETY: returns a list of OIDs, which are looked up.
     unsafe {
-        text::from_c(pg_sys::get_namespace_name(*oids(pg_sys::fetch_search_path(false)).first()?))
+        oids(pg_sys::fetch_search_path(false))
+            .into_iter()
+            .filter_map(|schema| text::from_c(pg_sys::get_namespace_name(schema)))
+            .collect()
     }
 }
 

@@ -40,8 +40,12 @@ pub fn quoted_name(role: Oid) -> String {
 
 /// Whether the current role has the rights of `role`, as a superuser always has.
 pub fn acts_for(role: Oid) -> bool {
+    has_rights_of(current(), role)
+}
+
+pub fn has_rights_of(member: Oid, role: Oid) -> bool {
     // SAFETY: a catalog look-up.
-    unsafe { pg_sys::has_privs_of_role(current(), role) }
+    unsafe { pg_sys::has_privs_of_role(member, role) }
 }
 
 pub fn is_superuser(role: Oid) -> bool {
@@ -57,6 +61,11 @@ pub fn may_replicate() -> bool {
 /// Runs `work` as `role`, under the restrictions that the server puts on maintenance commands:
 /// the code that it reaches cannot change the session or get its role back.
 pub fn run_as<T>(role: Oid, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    switch_to(role, || setting::with(&[(c"search_path", "pg_catalog, pg_temp")], work))
+}
+
+/// The same in a worker, whose `search_path` is pinned already.
+pub(super) fn switch_to<T>(role: Oid, work: impl FnOnce() -> T) -> T {
     const RESTRICTIONS: u32 = pg_sys::SECURITY_LOCAL_USERID_CHANGE
         | pg_sys::SECURITY_RESTRICTED_OPERATION
         | pg_sys::SECURITY_NOFORCE_RLS;
@@ -66,23 +75,42 @@ pub fn run_as<T>(role: Oid, work: impl FnOnce() -> Result<T>) -> Result<T> {
         pg_sys::GetUserIdAndSecContext(&mut previous, &mut context);
         pg_sys::SetUserIdAndSecContext(role, context | RESTRICTIONS as i32);
     }
-    let result = setting::with(&[(c"search_path", "pg_catalog, pg_temp")], work);
+    let result = work();
     // SAFETY: restores what was read above.
     unsafe { pg_sys::SetUserIdAndSecContext(previous, context) };
     result
 }
 
-fn has_table_right(role: Oid, table: Oid, right: u32) -> bool {
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum Right {
+    Select = pg_sys::ACL_SELECT,
+    Insert = pg_sys::ACL_INSERT,
+    Update = pg_sys::ACL_UPDATE,
+    Delete = pg_sys::ACL_DELETE,
+    Truncate = pg_sys::ACL_TRUNCATE,
+    Trigger = pg_sys::ACL_TRIGGER,
+}
+
+pub fn may_set(role: Oid, setting: &std::ffi::CStr) -> bool {
+    // SAFETY: a catalog look-up.
+    unsafe {
+        pg_sys::pg_parameter_aclcheck(setting.as_ptr(), role, pg_sys::ACL_SET as _)
+            == pg_sys::AclResult::ACLCHECK_OK
+    }
+}
+
+pub fn has(role: Oid, table: Oid, right: Right) -> bool {
     // SAFETY: a catalog look-up.
     unsafe { pg_sys::pg_class_aclcheck(table, role, right as _) == pg_sys::AclResult::ACLCHECK_OK }
 }
 
 pub fn may_select(role: Oid, table: Oid) -> bool {
-    has_table_right(role, table, pg_sys::ACL_SELECT)
+    has(role, table, Right::Select)
 }
 
 pub fn may_add_trigger(role: Oid, table: Oid) -> bool {
-    has_table_right(role, table, pg_sys::ACL_TRIGGER)
+    has(role, table, Right::Trigger)
 }
 
 /// Whether a column grant lets `role` read the column. `None` if the column is gone.

@@ -67,6 +67,17 @@ impl Relation {
         size <= pg_sys::BLCKSZ as usize - PAGE_OVERHEAD
     }
 
+    /// The names of the columns that no statement can set.
+    pub fn generated_columns(&self) -> Vec<String> {
+        // SAFETY: an open relation has its descriptor.
+        let attributes = unsafe { attributes((*self.raw).rd_att) };
+        attributes
+            .iter()
+            .filter(|column| column.attgenerated != 0)
+            .map(|column| text::from_name(&column.attname))
+            .collect()
+    }
+
     pub fn columns(&self) -> Vec<Column> {
         // SAFETY: an open relation has its descriptor.
         let attributes = unsafe { attributes((*self.raw).rd_att) }.to_vec();
@@ -269,6 +280,12 @@ impl<'a> Row<'a> {
                 Value::new(self.fields.datums[position], self.row_type.types[position])
             },
         }
+    }
+
+    pub fn type_at(self, position: usize) -> Type {
+        // SAFETY: the row type owns its descriptor.
+        let attribute = unsafe { &attributes(self.row_type.columns)[position] };
+        Type { oid: attribute.atttypid, modifier: attribute.atttypmod }.base()
     }
 
     fn compute(self, index: usize, position: usize, arena: &'a Arena) -> Value<'a> {

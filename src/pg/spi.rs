@@ -28,6 +28,8 @@ pub enum Sql<'a> {
     /// Planned once in a session.
     Constant(&'static str),
     Built(&'a str),
+    /// Built, but likely to come again.
+    Cached(&'a str),
 }
 
 /// One row of a result.
@@ -100,6 +102,24 @@ type PlanKey = (&'static str, Vec<u32>);
 
 static PLANS: Local<BTreeMap<PlanKey, pg_sys::SPIPlanPtr>> = Local::new(BTreeMap::new());
 
+const MOST_IDLE_PLANS: usize = 256;
+
+type BuiltKey = (String, Vec<u32>);
+
+/// The plans of [`Sql::Cached`] that are not running, and so can be freed.
+static IDLE_PLANS: Local<BTreeMap<BuiltKey, Vec<pg_sys::SPIPlanPtr>>> = Local::new(BTreeMap::new());
+
+/// With a key, it becomes idle when it is dropped.
+struct Plan(pg_sys::SPIPlanPtr, Option<BuiltKey>);
+
+impl Drop for Plan {
+    fn drop(&mut self) {
+        if let Some(key) = self.1.take() {
+            IDLE_PLANS.with(|plans| plans.entry(key).or_default().push(self.0));
+        }
+    }
+}
+
 static MOMENT: Local<Option<pg_sys::Snapshot>> = Local::new(None);
 
 /// Runs `work` with one snapshot for all its statements that see [`Sees::Latest`].
@@ -119,12 +139,17 @@ pub fn at_one_moment<T>(work: impl FnOnce() -> T) -> T {
 
 /// Runs a statement with the current role and `search_path`.
 pub fn query<T: FromRow>(sees: Sees, sql: Sql, parameters: Parameters) -> Result<Vec<T>> {
-    execute(sees, MOMENT.get(), sql, parameters)
+    execute(sees, MOMENT.get(), sql, parameters).map(|(rows, _)| rows)
+}
+
+/// The same for one whose result is how many rows it has changed or found.
+pub fn count(sql: Sql, parameters: Parameters) -> Result<u64> {
+    execute::<()>(Sees::Transaction, None, sql, parameters).map(|(_, count)| count)
 }
 
 /// The same for a statement that sees `snapshot`, and what this transaction has done since.
 pub fn query_under<T: FromRow>(snapshot: &Snapshot, sql: Sql) -> Result<Vec<T>> {
-    execute(Sees::Latest, Some(snapshot.0), sql, &[])
+    execute(Sees::Latest, Some(snapshot.0), sql, &[]).map(|(rows, _)| rows)
 }
 
 fn execute<T: FromRow>(
@@ -132,7 +157,7 @@ fn execute<T: FromRow>(
     moment: Option<pg_sys::Snapshot>,
     sql: Sql,
     parameters: Parameters,
-) -> Result<Vec<T>> {
+) -> Result<(Vec<T>, u64)> {
     // SAFETY: the plan and the arrays agree on the parameters; rows are copied before SPI ends.
     unsafe {
         pg_sys::SPI_connect();
@@ -156,7 +181,7 @@ fn execute<T: FromRow>(
             }
         };
         let status = pg_sys::SPI_execute_snapshot(
-            plan,
+            plan.0,
             values.as_mut_ptr(),
             nulls.as_ptr().cast(),
             snapshot,
@@ -165,6 +190,7 @@ fn execute<T: FromRow>(
             true,
             0,
         );
+        let count = pg_sys::SPI_processed;
         let rows = match pg_sys::SPI_tuptable.as_ref() {
             _ if status < 0 => Err(Error::internal(format!("SPI failed with status {status}"))),
             None => Ok(Vec::new()),
@@ -178,13 +204,13 @@ fn execute<T: FromRow>(
             pg_sys::PopActiveSnapshot();
         }
         pg_sys::SPI_finish();
-        rows
+        rows.map(|rows| (rows, count))
     }
 }
 
 /// # Safety
 /// SPI is connected.
-unsafe fn plan(sql: Sql, types: &mut [Oid]) -> pg_sys::SPIPlanPtr {
+unsafe fn plan(sql: Sql, types: &mut [Oid]) -> Plan {
     let prepare = |sql: &str, types: &mut [Oid]| {
         // SAFETY: the call copies the text and the types.
         unsafe {
@@ -195,17 +221,38 @@ unsafe fn plan(sql: Sql, types: &mut [Oid]) -> pg_sys::SPIPlanPtr {
             )
         }
     };
+    let keep = |sql: &str, types: &mut [Oid]| {
+        let plan = prepare(sql, types);
+        // SAFETY: the plan has just been made.
+        unsafe { pg_sys::SPI_keepplan(plan) };
+        plan
+    };
+    let numbers = types.iter().map(|oid| oid.to_u32()).collect();
     match sql {
-        Sql::Built(sql) => prepare(sql, types),
+        Sql::Built(sql) => Plan(prepare(sql, types), None),
         Sql::Constant(sql) => {
-            let key = (sql, types.iter().map(|oid| oid.to_u32()).collect());
-            PLANS.with(|plans| plans.get(&key).copied()).unwrap_or_else(|| {
-                let plan = prepare(sql, types);
-                // SAFETY: the plan has just been made.
-                unsafe { pg_sys::SPI_keepplan(plan) };
+            let key = (sql, numbers);
+            let plan = PLANS.with(|plans| plans.get(&key).copied()).unwrap_or_else(|| {
+                let plan = keep(sql, types);
                 PLANS.with(|plans| plans.insert(key, plan));
                 plan
-            })
+            });
+            Plan(plan, None)
+        }
+        Sql::Cached(sql) => {
+            let key = (sql.to_owned(), numbers);
+            let plan = IDLE_PLANS.with(|plans| plans.get_mut(&key)?.pop()).unwrap_or_else(|| {
+                if IDLE_PLANS.with(|plans| plans.len() >= MOST_IDLE_PLANS) {
+                    // SAFETY: nothing else refers to an idle plan.
+                    IDLE_PLANS
+                        .take()
+                        .into_values()
+                        .flatten()
+                        .for_each(|plan| _ = unsafe { pg_sys::SPI_freeplan(plan) });
+                }
+                keep(sql, types)
+            });
+            Plan(plan, Some(key))
         }
     }
 }

@@ -124,7 +124,7 @@ static SHORTCUT: Local<Option<Shortcut>> = Local::new(None);
 
 /// # Safety
 /// `description` is null or live for `'a`.
-unsafe fn triggers<'a>(description: *mut pg_sys::TriggerDesc) -> &'a [pg_sys::Trigger] {
+pub(super) unsafe fn triggers<'a>(description: *mut pg_sys::TriggerDesc) -> &'a [pg_sys::Trigger] {
     // SAFETY: a description has `numtriggers` triggers.
     unsafe {
         description

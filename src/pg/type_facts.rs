@@ -23,6 +23,18 @@ impl Type {
         unsafe { pg_sys::get_typtype(self.oid) as u8 == b'p' }
     }
 
+    pub fn has_assignment_cast(self, to: Self) -> bool {
+        // SAFETY: catalog look-ups, for one pair of types.
+        unsafe {
+            pg_sys::can_coerce_type(
+                1,
+                &self.oid,
+                &to.oid,
+                pg_sys::CoercionContext::COERCION_ASSIGNMENT,
+            )
+        }
+    }
+
     pub fn has_equality_operator(self) -> bool {
         // SAFETY: the entry lasts as long as the process.
         unsafe {

@@ -73,6 +73,10 @@ impl Type {
         self
     }
 
+    pub fn without_modifier(self) -> Self {
+        Self::plain(self.oid)
+    }
+
     pub fn exists(self) -> bool {
         // SAFETY: a catalog look-up, which gives zero for a missing type.
         unsafe { pg_sys::get_typtype(self.oid) != 0 }
@@ -142,7 +146,7 @@ impl Type {
         self == restored || !self.is_built_in() && !restored.is_built_in()
     }
 
-    fn is_built_in(self) -> bool {
+    pub fn is_built_in(self) -> bool {
         self.oid.to_u32() < pg_sys::FirstGenbkiObjectId
     }
 

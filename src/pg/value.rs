@@ -54,6 +54,15 @@ impl<'a> Value<'a> {
         })
     }
 
+    /// The text of a key's only field, or of a record of several.
+    pub fn key_text(fields: &[Value], arena: &Arena) -> Option<String> {
+        match fields {
+            [] => None,
+            [only] => only.to_text(arena),
+            _ => Value::record(fields, arena).to_text(arena),
+        }
+    }
+
     /// A `record` of `fields`.
     pub fn record(fields: &[Value], arena: &'a Arena) -> Self {
         let mut datums: Vec<_> = fields.iter().map(|field| field.datum).collect();

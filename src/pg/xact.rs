@@ -78,6 +78,12 @@ pub fn current_id() -> Xid {
     unsafe { pg_sys::GetCurrentTransactionId().into() }
 }
 
+/// Whether the transaction has written anything.
+pub fn has_id() -> bool {
+    // SAFETY: reads a variable of the process.
+    unsafe { pg_sys::GetTopFullTransactionIdIfAny().value != 0 }
+}
+
 /// The 64-bit form of an id that was assigned in the past.
 pub fn widen(xid: Xid) -> u64 {
     // SAFETY: reads shared memory under its lock.

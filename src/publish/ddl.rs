@@ -133,6 +133,16 @@ fn on_start(command: &Command) -> Result<()> {
         )
         .hint("Call sys.sp_cdc_disable_db first."));
     }
+    if command.drops("pg_cdc_streams")
+        && !command.drops("pg_cdc")
+        && let Some(process) = catalog::processes::all()?.first()
+    {
+        return Err(Error::new(
+            SqlState::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+            format!("{process} needs the extension"),
+        )
+        .hint("Drop the processes first, with cdc_streams_adm.remove_queue and cascade => true."));
+    }
     let indexes = command.dropped_indexes();
     for table in catalog::instances::indexed_tables(&indexes)? {
         instances::defend_keys(table, &indexes)?;
@@ -197,7 +207,8 @@ fn on_end(command: &Command) -> Result<()> {
     for source in known::take_displaced()? {
         sources::report(source, Operation::Displace, Contents::Unknown)?;
     }
-    super::tracking::take_in(&named)
+    super::tracking::take_in(&named)?;
+    super::coverage::follow(command, &named)
 }
 
 fn refuse_alteration(table: &ChangeTable) -> Error {
@@ -206,7 +217,7 @@ fn refuse_alteration(table: &ChangeTable) -> Error {
         format!("cannot change the columns or the segments of change table {}", relation::display(table.relation)),
     )
     .hint(match table.vendor {
-        Vendor::Oracle => "Use cdc_publish.alter_change_table to change its columns, and cdc_publish.purge_change_table to remove rows.",
+        Vendor::Oracle | Vendor::Streams => "Use cdc_publish.alter_change_table to change its columns, and cdc_publish.purge_change_table to remove rows.",
         Vendor::SqlServer => "Enable another capture instance for other columns, and use sys.sp_cdc_cleanup_change_table to remove rows.",
     })
 }
@@ -253,7 +264,7 @@ fn on_change_table_drop(command: &Command, table: &ChangeTable, dropped: &[Dropp
             )
             .oracle(31496)
             .hint(match table.vendor {
-                Vendor::Oracle => "Use cdc_publish.drop_change_table.",
+                Vendor::Oracle | Vendor::Streams => "Use cdc_publish.drop_change_table.",
                 Vendor::SqlServer => "Use sys.sp_cdc_disable_table.",
             }));
         }

@@ -21,6 +21,10 @@ pub fn recover(call: &Call) -> Result<()> {
         return Err(Error::unsupported("capture instances cannot be refreshed")
             .hint("Pass method => 'marker', which moves their low ends past the gap."));
     }
+    if set.vendor == Vendor::Streams && method == Interruption::Refresh {
+        return Err(Error::unsupported("a Streams capture cannot refresh its targets")
+            .hint("Pass method => 'marker', and then instantiate them anew."));
+    }
     let is_unguarded = set.interruption.is_none() || set.is_closing_gap();
     let has_failed = sets::problem(set.id)?.is_some_and(|problem| problem.ddl_position.is_none());
     if set.interruption != Some(Interruption::Gap)

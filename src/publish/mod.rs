@@ -2,6 +2,7 @@
 
 mod change_sources;
 mod columns;
+pub mod coverage;
 mod ddl;
 pub mod gaps;
 pub mod instances;
@@ -9,7 +10,7 @@ mod limits;
 mod purges;
 mod refresh;
 mod remote_tables;
-mod serving;
+pub mod serving;
 pub mod sets;
 pub mod sources;
 mod suspension;

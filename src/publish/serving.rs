@@ -46,22 +46,31 @@ fn lock(source: Oid) -> Result<()> {
     footing::lock_needed(source, false).map(drop)
 }
 
-pub fn prepare_table(call: &Call) -> Result<()> {
-    let arguments = Arguments::new(call, Family::Table);
-    let (schema, name) = arguments.qualified_name("table_name")?;
+pub fn check_logging(arguments: Arguments) -> Result<()> {
     let levels = [("KEYS", false), ("ALL", false), ("NONE", true)];
     if arguments.keyword("supplemental_logging", &levels, 31409)? == Some(true) {
         Error::remark("supplemental_logging has no effect: whole rows are always logged").notice();
     }
+    Ok(())
+}
+
+pub fn prepare_table(call: &Call) -> Result<()> {
+    let arguments = Arguments::new(call, Family::Table);
+    let (schema, name) = arguments.qualified_name("table_name")?;
+    check_logging(arguments)?;
     let schema = arguments.required("table_name", schema.or_else(relation::current_schema))?;
     let source = sources::find(&QualifiedName { schema, name })?;
+    let free = serving::reservations()?
+        .into_iter()
+        .rfind(|one| one.claimed_by.is_none() && one.seconds_left > 0);
+    if free.is_none() && relation::has_extension(c"pg_cdc_streams") {
+        // A capture's rules do the rest.
+        return footing::lock_needed(source, false).and_then(|_| super::coverage::review_own());
+    }
     if !role::acts_for(store::owner_of(source)?) {
         return Err(Error::denied(format!("must be owner of table {}", relation::display(source)))
             .hint("Have its owner make this call."));
     }
-    let free = serving::reservations()?
-        .into_iter()
-        .rfind(|one| one.claimed_by.is_none() && one.seconds_left > 0);
     let reservation = free.ok_or_else(|| {
         Error::wrong_state("no position is reserved").hint("Call cdc_capture_adm.build first.")
     })?;

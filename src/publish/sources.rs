@@ -74,7 +74,7 @@ pub fn adopt(source: Oid) -> Result<()> {
 /// Takes off a source what a change table that is gone needed.
 pub fn release(source: Oid) -> Result<()> {
     let members = sources::members(source)?;
-    if tables::of_source(source)?.is_empty() && !serving::is_served(source)? {
+    if sources::readers(source)?.is_empty() && !serving::is_served(source)? {
         sources::remove(source)?;
     }
     footing::adjust(&members)
@@ -87,17 +87,19 @@ pub fn report(source: Oid, operation: Operation, contents: Contents) -> Result<(
 
 pub fn describe(source: Oid, operation: Operation, contents: Contents) -> Event {
     let statement = event::statement_text().unwrap_or_else(|| operation.name().to_owned());
-    Event::new(source, operation, statement, contents)
+    Event::local(source, operation, statement, contents)
 }
 
 pub fn send(event: Event) -> Result<()> {
-    let tables = tables::of_source(event.source)?;
-    super::suspension::check_not_suspended(event.source, &tables)?;
+    let readers = sources::readers(event.source)?;
+    if readers.iter().any(|reader| reader.is_suspended) {
+        return Err(super::suspension::refusal(event.source));
+    }
     super::instances::refuse_unseen_changes(&event)?;
-    if tables.iter().any(|table| !table.is_synchronous) || serving::is_served(event.source)? {
+    if readers.iter().any(|reader| !reader.is_synchronous) || serving::is_served(event.source)? {
         notes::log_event(event.clone())?;
     }
-    if tables.iter().any(|table| table.is_synchronous) {
+    if readers.iter().any(|reader| reader.is_synchronous) {
         synchronous::capture_event(event)?;
     }
     Ok(())

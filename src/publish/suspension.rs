@@ -5,7 +5,6 @@ use std::time::Duration;
 use crate::arguments::{Arguments, Family};
 use crate::catalog::sets::{self, ChangeSet, Interruption};
 use crate::catalog::sources;
-use crate::catalog::tables::{self, ChangeTable};
 use crate::pg::call::Call;
 use crate::pg::lock::Mode;
 use crate::pg::spi::Sees;
@@ -19,10 +18,6 @@ fn check_superuser() -> Result<()> {
         false => Err(Error::denied("only a superuser can suspend or resume capture")
             .hint("To pause one change set, disable it with cdc_publish.alter_change_set.")),
     }
-}
-
-fn sources_of(set: &ChangeSet) -> Result<Vec<Oid>> {
-    Ok(tables::in_set(set.id)?.iter().filter_map(ChangeTable::live_source).collect())
 }
 
 /// A remote set keeps its slot, and only has to leave it alone.
@@ -40,7 +35,7 @@ pub fn suspend(call: &Call) -> Result<()> {
     };
     // The first wait is for the backlog, with the application still running.
     all.iter().try_for_each(drain)?;
-    let locked = all.iter().map(sources_of).collect::<Result<Vec<_>>>()?;
+    let locked = all.iter().map(|set| sources::of_set(set.id)).collect::<Result<Vec<_>>>()?;
     for source in locked.concat() {
         footing::with_lock_timeout(source, || {
             relation::lock_tree(source, Mode::ShareRowExclusive)
@@ -50,7 +45,7 @@ pub fn suspend(call: &Call) -> Result<()> {
     for (drained, locked) in all.iter().zip(&locked) {
         let set = sets::lock(drained.id, Mode::Exclusive)?;
         if (set.slot_id, set.interruption) != (drained.slot_id, None)
-            || sources_of(&set)? != *locked
+            || sources::of_set(set.id)? != *locked
         {
             let message = format!("change set \"{}\" was changed meanwhile", set.name);
             return Err(
@@ -89,16 +84,4 @@ pub fn refusal(table: Oid) -> Error {
         relation::display(table)
     ))
     .hint(waiting::RESUME_HINT)
-}
-
-/// Refuses DDL on a source that one of its change tables would never hear of.
-pub fn check_not_suspended(source: Oid, tables: &[ChangeTable]) -> Result<()> {
-    for table in tables {
-        if let Some(Interruption::Suspension | Interruption::Resumption) =
-            sets::get(table.set_id)?.interruption
-        {
-            return Err(refusal(source));
-        }
-    }
-    Ok(())
 }

@@ -16,18 +16,26 @@ use crate::pg::{Oid, Result};
 #[derive(Default)]
 pub struct LocalReader {
     sources: FxHashSet<Oid>,
+    /// For Streams, all tables that are known. Rules may take any other from its first change.
+    known: Option<FxHashSet<Oid>>,
     open: FxHashMap<Xid, Spool>,
     pub queue: Queue,
 }
 
 impl LocalReader {
-    pub fn set_sources(&mut self, sources: impl Iterator<Item = Oid>) {
+    pub fn set_sources(&mut self, sources: impl Iterator<Item = Oid>, known: Option<Vec<Oid>>) {
+        self.known = known.map(FxHashSet::from_iter);
         self.sources = sources.collect();
         shapes::forget(None);
     }
 
+    fn is_source(&self, table: Oid) -> bool {
+        self.sources.contains(&table)
+            || self.known.as_ref().is_some_and(|known| !known.contains(&table))
+    }
+
     fn shape(&self, table: &Relation) -> Result<Option<Rc<Shape>>> {
-        shapes::of(table, |candidate| Ok(self.sources.contains(&candidate)))
+        shapes::of(table, |candidate| Ok(self.is_source(candidate)))
     }
 
     fn spool(&mut self, top: Xid) -> &mut Spool {
@@ -50,14 +58,15 @@ impl Consumer for LocalReader {
         let lineages = tables
             .iter()
             .flat_map(|table| table.lineage().into_iter().map(|above| (above, table.oid())));
-        let captured: Vec<_> = lineages.filter(|(above, _)| self.sources.contains(above)).collect();
+        let captured: Vec<_> = lineages.filter(|(above, _)| self.is_source(*above)).collect();
         self.spool(by.top).push_truncations(by.sub, captured)
     }
 
     fn message(&mut self, top: Xid, content: &[u8]) -> Result<()> {
         let Message { subtransaction, note } = serde_json::from_slice(content)?;
         let shape = match &note {
-            Note::Event(event) if event.is_for_staging || !self.sources.contains(&event.source) => {
+            Note::Ddl(_) | Note::EndOfTag(_) if self.known.is_none() => return Ok(()),
+            Note::Event(event) if event.is_for_staging || !self.is_source(event.source) => {
                 return Ok(());
             }
             Note::Event(event) if event.reshapes => match Relation::open(event.source) {

@@ -7,6 +7,7 @@ pub mod record;
 pub mod remote;
 pub mod shapes;
 mod spool;
+pub mod tags;
 pub mod trigger;
 
 pub use queue::{Queue, Transaction};

@@ -3,15 +3,18 @@
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::serving;
+use crate::change::lcr::DdlLcr;
 use crate::change::{Event, Statement};
 use crate::pg::xact::{self, Xid};
-use crate::pg::{Local, Oid, Result, Timestamp, role, wal};
+use crate::pg::{Local, Oid, Result, Timestamp, process, role, wal};
 use crate::settings;
 
 #[derive(Serialize, Deserialize)]
 pub enum Note {
     Statement(Statement),
     Event(Event),
+    Ddl(Box<DdlLcr>),
+    EndOfTag(Option<Vec<u8>>),
 }
 
 /// A note in the WAL. The server does not tell a plugin which subtransaction a message is from.
@@ -37,7 +40,12 @@ impl StatementTracker {
         }
         self.last.clone_from(&current);
         current.map(|(time, user, context)| {
-            Note::Statement(Statement { time, user: role::name(user), context })
+            Note::Statement(Statement {
+                time,
+                user: role::name(user),
+                context,
+                session: (process::pid(), process::start_time()),
+            })
         })
     }
 }
@@ -49,7 +57,7 @@ pub fn prefix(token: &str) -> String {
     format!("pg_cdc {token}")
 }
 
-fn log(note: Note) -> Result<()> {
+pub(super) fn log(note: Note) -> Result<()> {
     wal::emit_message(
         &prefix(&serving::token()?),
         &serde_json::to_vec(&Message { subtransaction: xact::current_id(), note })?,
@@ -68,6 +76,11 @@ pub fn log_statement() -> Result<()> {
 pub fn log_event(event: Event) -> Result<()> {
     log_statement()?;
     log(Note::Event(event))
+}
+
+pub fn log_ddl(lcr: DdlLcr) -> Result<()> {
+    log_statement()?;
+    log(Note::Ddl(lcr.into()))
 }
 
 /// Called when the last note may no longer count: at a transaction's end or a rollback.

@@ -42,8 +42,10 @@ impl Queue {
 
     /// Forgets the first `count` transactions.
     pub fn release(&mut self, count: usize) {
-        self.transactions.drain(..count);
-        self.bytes = self.transactions.iter().map(|waiting| waiting.changes.size()).sum();
+        let released: usize =
+            self.transactions.drain(..count).map(|done| done.changes.size()).sum();
+        self.bytes =
+            if self.transactions.is_empty() { 0 } else { self.bytes.saturating_sub(released) };
     }
 
     pub fn is_full(&self) -> bool {

@@ -34,7 +34,7 @@ const DELETE: u8 = b'D';
 #[derive(Serialize, Deserialize)]
 struct Description {
     types: Vec<(Oid, String)>,
-    sources: Vec<(Option<QualifiedName>, SourceColumns)>,
+    sources: Vec<SourceColumns>,
 }
 
 /// Writes the records of many transactions, within one of ours.
@@ -81,8 +81,9 @@ impl Encoder {
         if !self.descriptions.contains_key(&Rc::as_ptr(shape)) {
             let types =
                 (**shape).as_ref().types().iter().map(|oid| (*oid, Type::plain(*oid).to_string()));
-            let named = |columns: &SourceColumns| {
-                (self.names.get(&columns.source).cloned(), columns.clone())
+            let named = |columns: &SourceColumns| SourceColumns {
+                name: columns.name.clone().or_else(|| self.names.get(&columns.source).cloned()),
+                ..columns.clone()
             };
             let description = Description {
                 types: types.collect(),
@@ -111,6 +112,8 @@ impl Encoder {
                 Change::Statement(statement) => {
                     (NOTE, None, Some(Note::Statement(statement)), [None; 2])
                 }
+                Change::Ddl(lcr) => (NOTE, None, Some(Note::Ddl(lcr)), [None; 2]),
+                Change::EndOfTag(tag) => (NOTE, None, Some(Note::EndOfTag(tag)), [None; 2]),
                 // A layout is for the stream, which will have moved on.
                 Change::Event { event, shape } => {
                     (NOTE, shape, Some(Note::Event(Event { layout: None, ..event })), [None; 2])
@@ -207,8 +210,7 @@ impl Decoder {
                 false => (types::BOOLOID, true),
             })
             .unzip();
-        let shape =
-            Shape::of_types(types, sources.into_iter().map(|(_, columns)| columns).collect());
+        let shape = Shape::of_types(types, sources);
         Ok(Rc::clone(self.shapes.entry(json).or_insert(Rc::new((Rc::new(shape), are_gone)))))
     }
 

@@ -18,6 +18,8 @@ pub struct Spool {
     survivors: Option<Vec<Xid>>,
     /// Copies of the events on the tape.
     events: Vec<(Xid, Event)>,
+    /// The same for the ends of sessions' tags.
+    session_tags: Vec<(Xid, Option<Vec<u8>>)>,
     count: u64,
 }
 
@@ -26,12 +28,19 @@ pub struct Spool {
 pub struct Mark {
     tape: tape::Mark,
     events: usize,
+    session_tags: usize,
     count: u64,
 }
 
 impl Spool {
     pub fn new(lifetime: Lifetime) -> Self {
-        Self { tape: Tape::new(lifetime), survivors: None, events: Vec::new(), count: 0 }
+        Self {
+            tape: Tape::new(lifetime),
+            survivors: None,
+            events: Vec::new(),
+            session_tags: Vec::new(),
+            count: 0,
+        }
     }
 
     pub fn push_row(&mut self, tag: Xid, shape: &Rc<Shape>, images: &Images) -> Result<()> {
@@ -41,9 +50,11 @@ impl Spool {
 
     pub fn push_note(&mut self, tag: Xid, note: Note, shape: Option<&Rc<Shape>>) -> Result<()> {
         self.tape.push_note(tag, shape, &serde_json::to_vec(&note)?)?;
-        if let Note::Event(event) = note {
-            self.count += 1;
-            self.events.push((tag, event));
+        self.count += u64::from(matches!(note, Note::Event(_) | Note::Ddl(_)));
+        match note {
+            Note::Event(event) => self.events.push((tag, event)),
+            Note::EndOfTag(ended) => self.session_tags.push((tag, ended)),
+            Note::Statement(_) | Note::Ddl(_) => {}
         }
         Ok(())
     }
@@ -60,7 +71,7 @@ impl Spool {
             let statement = format!("TRUNCATE {}", relation::display(named));
             self.push_note(
                 tag,
-                Note::Event(Event::new(source, operation, statement, contents)),
+                Note::Event(Event::local(source, operation, statement, contents)),
                 None,
             )?;
         }
@@ -78,7 +89,7 @@ impl Spool {
         let cause = "rows were changed without REPLICA IDENTITY FULL".to_owned();
         self.push_note(
             tag,
-            Note::Event(Event::new(source, Operation::Skip, cause, Contents::Unknown)),
+            Note::Event(Event::local(source, Operation::Skip, cause, Contents::Unknown)),
             None,
         )
     }
@@ -104,6 +115,13 @@ impl Spool {
         kept.map(|(_, event)| event)
     }
 
+    /// What each [`Change::EndOfTag`] will have.
+    pub fn session_tags(&self) -> Vec<Option<Vec<u8>>> {
+        let kept =
+            self.session_tags.iter().filter(|(tag, _)| survives(self.survivors.as_deref(), *tag));
+        kept.map(|(_, ended)| ended.clone()).collect()
+    }
+
     pub fn rest(&mut self) -> Result<()> {
         self.tape.rest()
     }
@@ -111,16 +129,23 @@ impl Spool {
     pub fn clear(&mut self) {
         self.tape.clear();
         self.events.clear();
+        self.session_tags.clear();
         (self.survivors, self.count) = (None, 0);
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { tape: self.tape.mark(), events: self.events.len(), count: self.count }
+        Mark {
+            tape: self.tape.mark(),
+            events: self.events.len(),
+            session_tags: self.session_tags.len(),
+            count: self.count,
+        }
     }
 
     pub fn rewind(&mut self, mark: Mark) {
         self.tape.rewind(mark.tape);
         self.events.truncate(mark.events);
+        self.session_tags.truncate(mark.session_tags);
         self.count = mark.count;
     }
 
@@ -144,6 +169,8 @@ impl Spool {
                     Entry::Note { shape, content } => match serde_json::from_slice(content)? {
                         Note::Statement(statement) => Change::Statement(statement),
                         Note::Event(event) => Change::Event { event, shape },
+                        Note::Ddl(lcr) => Change::Ddl(lcr),
+                        Note::EndOfTag(ended) => Change::EndOfTag(ended),
                     },
                 })
             },

@@ -10,7 +10,10 @@ use crate::{catalog, settings};
 
 pub fn current() -> Option<Vec<u8>> {
     let text = settings::tag()?;
-    let pairs = text.as_bytes().chunks(2).map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok());
+    let pairs = text
+        .as_bytes()
+        .chunks(2)
+        .map(|pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok());
     pairs.collect()
 }
 
@@ -24,7 +27,8 @@ pub fn set(tag: Option<&[u8]>) -> Result<()> {
     if former.as_deref() != tag {
         trigger::record_end_of_tag(former.clone())?;
         log_end(former)?;
-        let text: String = tag.unwrap_or_default().iter().map(|byte| format!("{byte:02x}")).collect();
+        let text: String =
+            tag.unwrap_or_default().iter().map(|byte| format!("{byte:02x}")).collect();
         setting::set_for_process(c"pg_cdc.tag", &text);
     }
     Ok(())

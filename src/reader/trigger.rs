@@ -77,6 +77,15 @@ pub fn record_event(event: Event, shape: Option<&Rc<Shape>>) -> Result<()> {
     record(true, |pending| pending.spool.push_note(UNTAGGED, Note::Event(event), shape))
 }
 
+pub(super) fn record_end_of_tag(ended: Option<Vec<u8>>) -> Result<()> {
+    match PENDING.with(|pending| pending.is_some()) {
+        true => {
+            record(false, |pending| pending.spool.push_note(UNTAGGED, Note::EndOfTag(ended), None))
+        }
+        false => Ok(()),
+    }
+}
+
 /// Forgets what `subtransaction` and later ones recorded.
 pub fn roll_back_to(subtransaction: u32) {
     PENDING.with(|pending| {

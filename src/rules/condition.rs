@@ -18,7 +18,8 @@ const HEADER_METHODS: [&str; 9] = [
 ];
 /// The other words that a simple part may have.
 const PLAIN_WORDS: [&str; 16] = [
-    "and", "between", "escape", "false", "ilike", "in", "is", "like", "lower", "not", "null", "or", "similar", "to", "true", "upper",
+    "and", "between", "escape", "false", "ilike", "in", "is", "like", "lower", "not", "null", "or",
+    "similar", "to", "true", "upper",
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,8 +31,12 @@ pub enum Variable {
     Message,
 }
 
-const VARIABLES: [(&str, Variable); 4] =
-    [("dml", Variable::Dml), ("ddl", Variable::Ddl), ("lcr", Variable::Lcr), ("msg", Variable::Message)];
+const VARIABLES: [(&str, Variable); 4] = [
+    ("dml", Variable::Dml),
+    ("ddl", Variable::Ddl),
+    ("lcr", Variable::Lcr),
+    ("msg", Variable::Message),
+];
 
 #[derive(Clone, PartialEq)]
 enum Token {
@@ -69,15 +74,21 @@ fn quoted_length(text: &str, has_escapes: bool) -> Option<usize> {
 
 /// The token that `text` starts with, unless that is a comment, and its length.
 fn next_token(text: &str) -> Option<(Option<Token>, usize)> {
-    let run = |from: usize, is_part: fn(char) -> bool| text[from..].find(|c| !is_part(c)).map_or(text.len(), |end| from + end);
-    let whole = |make: fn(String) -> Token, length: usize| Some((Some(make(text[..length].to_owned())), length));
+    let run = |from: usize, is_part: fn(char) -> bool| {
+        text[from..].find(|c| !is_part(c)).map_or(text.len(), |end| from + end)
+    };
+    let whole = |make: fn(String) -> Token, length: usize| {
+        Some((Some(make(text[..length].to_owned())), length))
+    };
     let first = text.chars().next()?;
     match first {
         _ if text.starts_with("--") => Some((None, text.find('\n').unwrap_or(text.len()))),
         _ if text.starts_with("/*") => Some((None, text[2..].find("*/")? + 4)),
         _ if text.starts_with("::") => whole(Token::Symbol, 2),
         '\'' => whole(Token::Literal, quoted_length(text, false)?),
-        'e' | 'E' if text[1..].starts_with('\'') => whole(Token::Literal, 1 + quoted_length(&text[1..], true)?),
+        'e' | 'E' if text[1..].starts_with('\'') => {
+            whole(Token::Literal, 1 + quoted_length(&text[1..], true)?)
+        }
         '"' => whole(Token::Word, quoted_length(text, false)?),
         '$' => {
             let tag = &text[..text[1..].find('$')? + 2];
@@ -86,15 +97,24 @@ fn next_token(text: &str) -> Option<(Option<Token>, usize)> {
         ':' => {
             let end = run(1, is_word_part);
             let found = VARIABLES.iter().find(|(name, _)| name.eq_ignore_ascii_case(&text[1..end]));
-            found.map_or_else(|| whole(Token::Symbol, 1), |(_, variable)| Some((Some(Token::Variable(*variable)), end)))
+            found.map_or_else(
+                || whole(Token::Symbol, 1),
+                |(_, variable)| Some((Some(Token::Variable(*variable)), end)),
+            )
         }
         '0'..='9' => {
             let end = run(0, |c| c.is_ascii_alphanumeric() || "._".contains(c));
-            let has_signed_exponent = text[..end].ends_with(['e', 'E']) && text[end..].starts_with(['+', '-']);
-            whole(Token::Literal, if has_signed_exponent { run(end + 1, |c| c.is_ascii_digit()) } else { end })
+            let has_signed_exponent =
+                text[..end].ends_with(['e', 'E']) && text[end..].starts_with(['+', '-']);
+            whole(
+                Token::Literal,
+                if has_signed_exponent { run(end + 1, |c| c.is_ascii_digit()) } else { end },
+            )
         }
         _ if is_word_part(first) => whole(Token::Word, run(0, is_word_part)),
-        _ => whole(Token::Symbol, run(0, |c| "+-*/<>=~!@#%^&|`?".contains(c)).max(first.len_utf8())),
+        _ => {
+            whole(Token::Symbol, run(0, |c| "+-*/<>=~!@#%^&|`?".contains(c)).max(first.len_utf8()))
+        }
     }
 }
 
@@ -102,7 +122,8 @@ fn tokenize(mut text: &str) -> Result<Vec<Token>> {
     const DEEPEST: usize = 100;
     let (mut outer, mut tokens) = (Vec::new(), Vec::new());
     while let Some(rest) = Some(text.trim_ascii_start()).filter(|rest| !rest.is_empty()) {
-        let (token, length) = next_token(rest).ok_or_else(|| malformed("an open quote or comment"))?;
+        let (token, length) =
+            next_token(rest).ok_or_else(|| malformed("an open quote or comment"))?;
         match &rest[..length] {
             "(" if outer.len() == DEEPEST => return Err(malformed("too many nested parentheses")),
             "(" => outer.push(std::mem::take(&mut tokens)),
@@ -129,10 +150,21 @@ fn is_one_of(token: &Token, words: &[&str]) -> bool {
 
 fn conjuncts<'a>(tokens: &'a [Token], found: &mut Vec<&'a [Token]>) {
     match tokens {
-        [Token::Group(inner)] if !inner.first().is_some_and(|first| is_one_of(first, &["select", "with", "values", "table"])) => conjuncts(inner, found),
+        [Token::Group(inner)]
+            if !inner
+                .first()
+                .is_some_and(|first| is_one_of(first, &["select", "with", "values", "table"])) =>
+        {
+            conjuncts(inner, found)
+        }
         _ if tokens.iter().any(|token| is_one_of(token, &["or", "between", "case"]))
-            || !tokens.iter().any(|token| is_one_of(token, &["and"])) => found.push(tokens),
-        _ => tokens.split(|token| is_one_of(token, &["and"])).for_each(|part| conjuncts(part, found)),
+            || !tokens.iter().any(|token| is_one_of(token, &["and"])) =>
+        {
+            found.push(tokens)
+        }
+        _ => {
+            tokens.split(|token| is_one_of(token, &["and"])).for_each(|part| conjuncts(part, found))
+        }
     }
 }
 
@@ -155,7 +187,8 @@ fn is_simple(tokens: &[Token]) -> bool {
     let all = leaves(tokens);
     all.iter().enumerate().all(|(index, token)| match token {
         Token::Variable(variable) => {
-            *variable != Variable::Message && all.get(index + 2).is_some_and(|method| is_one_of(method, &HEADER_METHODS))
+            *variable != Variable::Message
+                && all.get(index + 2).is_some_and(|method| is_one_of(method, &HEADER_METHODS))
         }
         Token::Word(_) => is_one_of(token, &HEADER_METHODS) || is_one_of(token, &PLAIN_WORDS),
         _ => true,
@@ -177,7 +210,9 @@ fn write(mut tokens: &[Token], value: &dyn Fn(Variable) -> String) -> String {
                     && dot == "."
                 {
                     let (arguments, rest) = match rest {
-                        [Token::Group(inner), rest @ ..] if !inner.is_empty() => (format!(", {}", write(inner, value)), rest),
+                        [Token::Group(inner), rest @ ..] if !inner.is_empty() => {
+                            (format!(", {}", write(inner, value)), rest)
+                        }
                         [Token::Group(_), rest @ ..] | rest => (String::new(), rest),
                     };
                     (call, tokens) = (format!("cdc_streams.{method}({call}{arguments})"), rest);
@@ -199,15 +234,19 @@ pub struct Condition {
 impl Condition {
     pub fn parse(text: &str, message_type: Option<&str>) -> Result<Self> {
         let tokens = tokenize(text)?;
-        let variable = |token: &Token| if let Token::Variable(variable) = token { Some(*variable) } else { None };
+        let variable = |token: &Token| {
+            if let Token::Variable(variable) = token { Some(*variable) } else { None }
+        };
         let variables: Vec<_> = leaves(&tokens).into_iter().filter_map(variable).collect();
         let has = |wanted| variables.contains(&wanted);
         if has(Variable::Message) != message_type.is_some() && !variables.is_empty() {
-            return Err(malformed("a variable that its kind of rule lacks")
-                .hint("Use :msg in cdc_streams_adm.add_message_rule, and :dml, :ddl or :lcr elsewhere."));
+            return Err(malformed("a variable that its kind of rule lacks").hint(
+                "Use :msg in cdc_streams_adm.add_message_rule, and :dml, :ddl or :lcr elsewhere.",
+            ));
         }
         if has(Variable::Dml) && has(Variable::Ddl) {
-            return Err(malformed("both :dml and :ddl").hint("Make two rules, or use :lcr for what both kinds of record have."));
+            return Err(malformed("both :dml and :ddl")
+                .hint("Make two rules, or use :lcr for what both kinds of record have."));
         }
         let value = |variable| match (variable, message_type) {
             (Variable::Message, Some(message_type)) => format!("$1::{message_type}"),
@@ -215,9 +254,11 @@ impl Condition {
         };
         let mut parts = Vec::new();
         conjuncts(&tokens, &mut parts);
-        let (simple, rest): (Vec<_>, Vec<_>) = parts.into_iter().partition(|part| message_type.is_none() && is_simple(part));
+        let (simple, rest): (Vec<_>, Vec<_>) =
+            parts.into_iter().partition(|part| message_type.is_none() && is_simple(part));
         let join = |parts: Vec<&[Token]>| {
-            let written: Vec<_> = parts.iter().map(|part| format!("({})", write(part, &value))).collect();
+            let written: Vec<_> =
+                parts.iter().map(|part| format!("({})", write(part, &value))).collect();
             (!written.is_empty()).then(|| written.join(" AND "))
         };
         Ok(Self { simple: join(simple), rest: join(rest), variables })
@@ -225,7 +266,9 @@ impl Condition {
 
     /// Whether a record of this kind has what the condition asks for.
     pub fn suits(&self, kind: Variable) -> bool {
-        self.variables.iter().all(|variable| *variable == kind || *variable == Variable::Lcr && kind != Variable::Message)
+        self.variables.iter().all(|variable| {
+            *variable == kind || *variable == Variable::Lcr && kind != Variable::Message
+        })
     }
 }
 
@@ -235,8 +278,13 @@ pub fn on_columns(text: &str) -> Result<(String, Vec<String>)> {
     let mut names = Vec::new();
     for token in leaves(&tokens) {
         match token {
-            Token::Word(word) => names.extend(crate::pg::text::parse_name(word).unwrap_or_default()),
-            Token::Variable(_) => return Err(malformed("a variable").hint("Write it on the table's columns, as in a WHERE clause.")),
+            Token::Word(word) => {
+                names.extend(crate::pg::text::parse_name(word).unwrap_or_default())
+            }
+            Token::Variable(_) => {
+                return Err(malformed("a variable")
+                    .hint("Write it on the table's columns, as in a WHERE clause."));
+            }
             _ => {}
         }
     }

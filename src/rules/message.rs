@@ -31,7 +31,10 @@ impl Outline {
     }
 
     pub fn unit(column: &str, type_name: String, position: usize) -> Unit {
-        Unit { column: column.to_owned(), value: Typed { type_name, text: Some(position.to_string()) } }
+        Unit {
+            column: column.to_owned(),
+            value: Typed { type_name, text: Some(position.to_string()) },
+        }
     }
 
     pub fn position(unit: &Unit) -> Option<usize> {
@@ -70,7 +73,8 @@ impl Message<'_> {
             let filled = units.iter().filter_map(|unit| {
                 let (row, position) = row.zip(Outline::position(unit))?;
                 before.is_none_or(|before| before.differs(row, position, arena)).then(|| {
-                    let (type_name, text) = (unit.value.type_name.clone(), row.get(position, arena).to_text(arena));
+                    let (type_name, text) =
+                        (unit.value.type_name.clone(), row.get(position, arena).to_text(arena));
                     Unit { column: unit.column.clone(), value: Typed { type_name, text } }
                 })
             });
@@ -78,7 +82,11 @@ impl Message<'_> {
         };
         setting::with(&setting::FIXED_FORMATS, || {
             let RowLcr { header, old: old_units, new: new_units } = &outline.lcr;
-            let mut lcr = RowLcr { header: header.clone(), old: fill(old_units, old, None), new: fill(new_units, new, old) };
+            let mut lcr = RowLcr {
+                header: header.clone(),
+                old: fill(old_units, old, None),
+                new: fill(new_units, new, old),
+            };
             complete(&mut lcr.header);
             Ok(AnyData::Row(lcr.into()))
         })

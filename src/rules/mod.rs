@@ -30,7 +30,8 @@ pub struct Compiled {
 
 impl Compiled {
     pub fn new(rule: Rule) -> Result<Self> {
-        let condition = Condition::parse(&rule.definition.condition, rule.definition.message_type.as_deref())?;
+        let condition =
+            Condition::parse(&rule.definition.condition, rule.definition.message_type.as_deref())?;
         Ok(Self { rule, condition })
     }
 
@@ -38,19 +39,34 @@ impl Compiled {
     pub fn check(&self) -> Result<()> {
         let (row, ddl, text) = (None::<RowLcr>, None::<DdlLcr>, None::<String>);
         let is_message = self.rule.definition.message_type.is_some();
-        let samples: [(_, &dyn ToSql); 3] = [(Variable::Dml, &row), (Variable::Ddl, &ddl), (Variable::Message, &text)];
-        let suited = samples.into_iter().filter(|(kind, _)| is_message == (*kind == Variable::Message) && self.condition.suits(*kind));
+        let samples: [(_, &dyn ToSql); 3] =
+            [(Variable::Dml, &row), (Variable::Ddl, &ddl), (Variable::Message, &text)];
+        let suited = samples.into_iter().filter(|(kind, _)| {
+            is_message == (*kind == Variable::Message) && self.condition.suits(*kind)
+        });
         for (_, sample) in suited {
             for part in self.condition.simple.iter().chain(&self.condition.rest) {
-                self.ask(&format!("SELECT true FROM (SELECT WHERE {part}) AS checked LIMIT 0"), sample)?;
+                self.ask(
+                    &format!("SELECT true FROM (SELECT WHERE {part}) AS checked LIMIT 0"),
+                    sample,
+                )?;
             }
         }
         Ok(())
     }
 
     fn ask(&self, sql: &str, value: &dyn ToSql) -> Result<bool> {
-        let found = error::catch(|| routine::run::<bool>(self.rule.creator, &self.rule.definition.search_path, sql, &[value]));
-        found.map(|rows| !rows.is_empty()).map_err(|cause| cause.detail(format!("In the condition of rule {}.", self.rule.name)))
+        let found = error::catch(|| {
+            routine::run::<bool>(
+                self.rule.creator,
+                &self.rule.definition.search_path,
+                sql,
+                &[value],
+            )
+        });
+        found
+            .map(|rows| !rows.is_empty())
+            .map_err(|cause| cause.detail(format!("In the condition of rule {}.", self.rule.name)))
     }
 
     fn holds(&self, part: Option<&String>, message: &AnyData) -> Result<bool> {
@@ -68,7 +84,9 @@ impl Compiled {
             (_, Some(_)) => false,
             (AnyData::Value(_), None) => self.condition.suits(Variable::Message),
             (AnyData::Row(_), None) => self.condition.suits(Variable::Dml),
-            (AnyData::Ddl(_), None) => self.condition.suits(Variable::Ddl) && self.rule.definition.subset.is_none(),
+            (AnyData::Ddl(_), None) => {
+                self.condition.suits(Variable::Ddl) && self.rule.definition.subset.is_none()
+            }
         }
     }
 
@@ -79,10 +97,14 @@ impl Compiled {
 
     fn transform(&self, mut message: AnyData) -> Result<AnyData> {
         if let Some(function) = &self.rule.definition.function {
-            let result = Callable::find(function, 1)?.call::<Option<AnyData>>(self.rule.creator, &[&message])?;
+            let result = Callable::find(function, 1)?
+                .call::<Option<AnyData>>(self.rule.creator, &[&message])?;
             message = result.flatten().ok_or_else(|| {
-                Error::new(SqlState::ERRCODE_NULL_VALUE_NOT_ALLOWED, format!("transformation function {} has returned NULL", function.name))
-                    .hint("Have it return a message. To leave one out, use a rule.")
+                Error::new(
+                    SqlState::ERRCODE_NULL_VALUE_NOT_ALLOWED,
+                    format!("transformation function {} has returned NULL", function.name),
+                )
+                .hint("Have it return a message. To leave one out, use a rule.")
             })?;
         }
         if let AnyData::Row(lcr) = &mut message {
@@ -110,7 +132,8 @@ struct Candidates {
 
 impl Candidates {
     fn may_pass(&self) -> bool {
-        !self.negative.iter().any(|rule| rule.is_settled()) && self.positive.as_ref().is_none_or(|rules| !rules.is_empty())
+        !self.negative.iter().any(|rule| rule.is_settled())
+            && self.positive.as_ref().is_none_or(|rules| !rules.is_empty())
     }
 }
 
@@ -134,15 +157,27 @@ fn stripped(message: &AnyData) -> AnyData {
         ..Header::default()
     };
     match message {
-        AnyData::Row(lcr) => AnyData::Row(RowLcr { header: strip(&lcr.header), ..RowLcr::default() }.into()),
-        AnyData::Ddl(lcr) => AnyData::Ddl(DdlLcr { header: strip(&lcr.header), text: String::new(), ..(**lcr).clone() }.into()),
-        AnyData::Value(value) => AnyData::Value(crate::change::lcr::Typed { type_name: value.type_name.clone(), text: None }),
+        AnyData::Row(lcr) => {
+            AnyData::Row(RowLcr { header: strip(&lcr.header), ..RowLcr::default() }.into())
+        }
+        AnyData::Ddl(lcr) => AnyData::Ddl(
+            DdlLcr { header: strip(&lcr.header), text: String::new(), ..(**lcr).clone() }.into(),
+        ),
+        AnyData::Value(value) => AnyData::Value(crate::change::lcr::Typed {
+            type_name: value.type_name.clone(),
+            text: None,
+        }),
     }
 }
 
 impl Client {
     pub fn load(process: Process) -> Result<Self> {
-        let load = |set| rules::in_set(set)?.into_iter().map(|rule| Compiled::new(rule).map(Rc::new)).collect::<Result<Vec<_>>>();
+        let load = |set| {
+            rules::in_set(set)?
+                .into_iter()
+                .map(|rule| Compiled::new(rule).map(Rc::new))
+                .collect::<Result<Vec<_>>>()
+        };
         let negative = process.negative_rule_set.map(load).transpose()?.unwrap_or_default();
         let all = Candidates { negative, positive: process.rule_set.map(load).transpose()? };
         Ok(Self { process, all, known: RefCell::default() })
@@ -157,11 +192,16 @@ impl Client {
         let select = |rules: &Vec<Rc<Compiled>>| {
             let mut selected = Vec::new();
             for rule in rules.iter().filter(|rule| rule.suits(&message)) {
-                selected.extend(rule.holds(rule.condition.simple.as_ref(), &message)?.then(|| Rc::clone(rule)));
+                selected.extend(
+                    rule.holds(rule.condition.simple.as_ref(), &message)?.then(|| Rc::clone(rule)),
+                );
             }
             Ok::<_, Error>(selected)
         };
-        let found = Rc::new(Candidates { negative: select(&self.all.negative)?, positive: self.all.positive.as_ref().map(select).transpose()? });
+        let found = Rc::new(Candidates {
+            negative: select(&self.all.negative)?,
+            positive: self.all.positive.as_ref().map(select).transpose()?,
+        });
         let mut known = self.known.borrow_mut();
         if known.len() == MOST_REMEMBERED {
             known.clear();
@@ -175,7 +215,10 @@ impl Client {
         for command in ["INSERT", "UPDATE", "DELETE"] {
             for tag in [None, Some(vec![0])] {
                 let header = Header { tag, ..capture::header(command, table) };
-                if self.candidates(&AnyData::Row(RowLcr { header, ..RowLcr::default() }.into()))?.may_pass() {
+                if self
+                    .candidates(&AnyData::Row(RowLcr { header, ..RowLcr::default() }.into()))?
+                    .may_pass()
+                {
                     return Ok(true);
                 }
             }
@@ -184,11 +227,15 @@ impl Client {
     }
 
     fn verdict(&self, outline: &Rc<Outline>) -> Result<Verdict> {
-        let candidates = self.candidates(&AnyData::Row(RowLcr { header: outline.lcr.header.clone(), ..RowLcr::default() }.into()))?;
+        let candidates = self.candidates(&AnyData::Row(
+            RowLcr { header: outline.lcr.header.clone(), ..RowLcr::default() }.into(),
+        ))?;
         let first = candidates.positive.iter().flatten().next().cloned();
         let is_plain = |first: &Rc<Compiled>| {
             let definition = &first.rule.definition;
-            first.is_settled() && definition.function.is_none() && definition.transformations.iter().all(|one| one.action.only_rearranges())
+            first.is_settled()
+                && definition.function.is_none()
+                && definition.transformations.iter().all(|one| one.action.only_rearranges())
         };
         Ok(match () {
             _ if !candidates.may_pass() => Verdict::Skip,
@@ -204,14 +251,23 @@ impl Client {
     #[inline]
     pub fn judge<'a>(&self, message: Message<'a>) -> Result<Option<Passed<'a>>> {
         if let Message::Outlined(outline, images) = &message {
-            let known = outline.verdicts.borrow().iter().find(|(id, _)| *id == self.process.id).map(|(_, verdict)| verdict.clone());
+            let known = outline
+                .verdicts
+                .borrow()
+                .iter()
+                .find(|(id, _)| *id == self.process.id)
+                .map(|(_, verdict)| verdict.clone());
             let verdict = match known {
                 Some(known) => known,
-                None => self.verdict(outline).inspect(|verdict| outline.verdicts.borrow_mut().push((self.process.id, verdict.clone())))?,
+                None => self.verdict(outline).inspect(|verdict| {
+                    outline.verdicts.borrow_mut().push((self.process.id, verdict.clone()))
+                })?,
             };
             match verdict {
                 Verdict::Skip => return Ok(None),
-                Verdict::Pass(outline, rule) => return Ok(Some((Message::Outlined(outline, *images), rule))),
+                Verdict::Pass(outline, rule) => {
+                    return Ok(Some((Message::Outlined(outline, *images), rule)));
+                }
                 Verdict::Examine => {}
             }
         }
@@ -227,11 +283,15 @@ impl Client {
                 return Ok(None);
             }
         }
-        let Some(positive) = &candidates.positive else { return Ok(Some((Message::Full(message), None))) };
+        let Some(positive) = &candidates.positive else {
+            return Ok(Some((Message::Full(message), None)));
+        };
         for rule in positive {
             let holds = (is_wholesale || rule.holds(rule.condition.rest.as_ref(), &message)?)
                 && match (&rule.rule.definition.subset, &mut message) {
-                    (Some(subset), AnyData::Row(lcr)) => transform::migrate(&rule.rule, subset, lcr)?,
+                    (Some(subset), AnyData::Row(lcr)) => {
+                        transform::migrate(&rule.rule, subset, lcr)?
+                    }
                     _ => true,
                 };
             if holds {

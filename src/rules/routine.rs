@@ -3,10 +3,21 @@
 use crate::catalog::routines::{self, Routine};
 use crate::pg::spi::{self, FromRow, Parameters, Sees, Sql};
 use crate::pg::{Error, Oid, Result, SqlState, role, setting};
+use crate::reader::tags;
 
-pub fn run<T: FromRow>(role: Oid, search_path: &str, sql: &str, parameters: Parameters) -> Result<Vec<T>> {
+pub fn run<T: FromRow>(
+    role: Oid,
+    search_path: &str,
+    sql: &str,
+    parameters: Parameters,
+) -> Result<Vec<T>> {
     role::run_as(role, || {
-        setting::with(&[(c"search_path", search_path)], || spi::query(Sees::Transaction, Sql::Cached(sql), parameters))
+        setting::with(&[(c"search_path", search_path)], || {
+            // The end of the scope would bring the tag back too, but tell no capture.
+            let tag = tags::current();
+            let rows = spi::query(Sees::Transaction, Sql::Cached(sql), parameters)?;
+            tags::set(tag.as_deref()).map(|()| rows)
+        })
     })
 }
 
@@ -21,15 +32,20 @@ impl Callable {
     pub fn find(routine: &Routine, inputs: i32) -> Result<Self> {
         let Routine { name, search_path } = routine;
         let [signature] = &routines::signatures(name, inputs)?[..] else {
-            return Err(Error::new(SqlState::ERRCODE_UNDEFINED_FUNCTION, format!("there is not exactly one routine {name} with {inputs} input parameters"))
-                .oracle(23605)
-                .hint("Create it first. The manual gives the parameters of each kind of handler."));
+            return Err(Error::new(
+                SqlState::ERRCODE_UNDEFINED_FUNCTION,
+                format!("there is not exactly one routine {name} with {inputs} input parameters"),
+            )
+            .oracle(23605)
+            .hint("Create it first. The manual gives the parameters of each kind of handler."));
         };
         let mut numbers = 1..;
-        let arguments = signature.types.iter().zip(&signature.are_inputs).map(|(kind, is_input)| match is_input {
-            true => format!("${}::{kind}", numbers.next().unwrap_or_default()),
-            false => format!("NULL::{kind}"),
-        });
+        let arguments = signature.types.iter().zip(&signature.are_inputs).map(
+            |(kind, is_input)| match is_input {
+                true => format!("${}::{kind}", numbers.next().unwrap_or_default()),
+                false => format!("NULL::{kind}"),
+            },
+        );
         let verb = if signature.is_procedure { "CALL" } else { "SELECT * FROM" };
         let sql = format!("{verb} {name}({})", arguments.collect::<Vec<_>>().join(", "));
         Ok(Self { sql, search_path: search_path.clone() })

@@ -3,6 +3,7 @@
 use super::{condition, routine};
 use crate::catalog::rules::{Action, Rule, Subset};
 use crate::change::lcr::{RowLcr, Side, Typed};
+use crate::change::type_name;
 use crate::pg::datum::ToSql;
 use crate::pg::text::{QualifiedName, quote_identifier};
 use crate::pg::types::Type;
@@ -28,17 +29,25 @@ impl Action {
 }
 
 fn is_of(lcr: &RowLcr, table: &QualifiedName) -> bool {
-    lcr.header.object_owner.as_ref() == Some(&table.schema) && lcr.header.object_name.as_ref() == Some(&table.name)
+    lcr.header.object_owner.as_ref() == Some(&table.schema)
+        && lcr.header.object_name.as_ref() == Some(&table.name)
 }
 
 pub fn run(rule: &Rule, lcr: &mut RowLcr) -> Result<()> {
-    for action in rule.definition.transformations.iter().map(|transformation| &transformation.action) {
+    for action in
+        rule.definition.transformations.iter().map(|transformation| &transformation.action)
+    {
         match action {
             Action::KeepColumns { table, columns, side } if is_of(lcr, table) => {
-                lcr.lists_mut(*side).for_each(|list| list.retain(|unit| columns.contains(&unit.column)));
+                lcr.lists_mut(*side)
+                    .for_each(|list| list.retain(|unit| columns.contains(&unit.column)));
             }
-            Action::DeleteColumn { table, column, side } if is_of(lcr, table) => _ = lcr.delete_column(*side, column),
-            Action::RenameColumn { table, from, to, side } if is_of(lcr, table) => _ = lcr.rename_column(*side, from, to)?,
+            Action::DeleteColumn { table, column, side } if is_of(lcr, table) => {
+                _ = lcr.delete_column(*side, column)
+            }
+            Action::RenameColumn { table, from, to, side } if is_of(lcr, table) => {
+                _ = lcr.rename_column(*side, from, to)?
+            }
             Action::AddColumn { table, column, value, function, side } if is_of(lcr, table) => {
                 let sides: &[Side] = match lcr.header.command_type.as_str() {
                     "INSERT" => &[Side::New],
@@ -47,12 +56,16 @@ pub fn run(rule: &Rule, lcr: &mut RowLcr) -> Result<()> {
                     _ => &[],
                 };
                 for own in sides.iter().filter(|own| [**own, Side::Both].contains(side)) {
-                    let computed = function.as_deref().map(|function| compute(rule, function)).transpose()?;
-                    computed.or(value.clone()).map_or(Ok(()), |value| lcr.add_column(*own, column, value))?;
+                    let computed =
+                        function.as_deref().map(|function| compute(rule, function)).transpose()?;
+                    computed
+                        .or(value.clone())
+                        .map_or(Ok(()), |value| lcr.add_column(*own, column, value))?;
                 }
             }
             Action::RenameTable { from, to } if is_of(lcr, from) => {
-                (lcr.header.object_owner, lcr.header.object_name) = (Some(to.schema.clone()), Some(to.name.clone()));
+                (lcr.header.object_owner, lcr.header.object_name) =
+                    (Some(to.schema.clone()), Some(to.name.clone()));
             }
             Action::RenameSchema { from, to } if lcr.header.object_owner.as_ref() == Some(from) => {
                 lcr.header.object_owner = Some(to.clone());
@@ -65,9 +78,16 @@ pub fn run(rule: &Rule, lcr: &mut RowLcr) -> Result<()> {
 
 /// The value of `add_column`'s function, which is SQL.
 pub fn compute(rule: &Rule, function: &str) -> Result<Typed> {
-    let sql = format!("SELECT pg_catalog.pg_typeof(v)::pg_catalog.oid, v::pg_catalog.text FROM (SELECT {function}) AS computed (v)");
-    let found = setting::with(&setting::FIXED_FORMATS, || routine::run(rule.creator, &rule.definition.search_path, &sql, &[]))?;
-    let (oid, text) = found.into_iter().next().ok_or_else(|| Error::invalid(format!("{function} has returned no row")))?;
+    let sql = format!(
+        "SELECT pg_catalog.pg_typeof(v)::pg_catalog.oid, v::pg_catalog.text FROM (SELECT {function}) AS computed (v)"
+    );
+    let found = setting::with(&setting::FIXED_FORMATS, || {
+        routine::run(rule.creator, &rule.definition.search_path, &sql, &[])
+    })?;
+    let (oid, text) = found
+        .into_iter()
+        .next()
+        .ok_or_else(|| Error::invalid(format!("{function} has returned no row")))?;
     Ok(Typed { type_name: Type::plain(oid).base().without_modifier().to_string(), text })
 }
 
@@ -76,16 +96,28 @@ fn is_within(rule: &Rule, subset: &Subset, lcr: &RowLcr, side: Side) -> Result<b
     let (sql, names) = condition::on_columns(&subset.condition)?;
     let (mut list, mut values) = (Vec::new(), Vec::<&dyn ToSql>::new());
     for (index, name) in names.iter().enumerate() {
-        let Some(value) = lcr.value(side, name, true).filter(|_| !names[..index].contains(name)) else { continue };
+        let Some(value) = lcr.value(side, name, true).filter(|_| !names[..index].contains(name))
+        else {
+            continue;
+        };
         // Whoever enqueued the record chose the type, whose code must not run with the rule's rights.
-        let known = Type::find(&value.type_name).filter(|found| found.is_atomic());
+        let known = type_name::base_type(&value.type_name).filter(|found| found.is_atomic());
         values.push(&value.text);
-        list.push(format!("${}::{} AS {}", values.len(), known.map_or("text".to_owned(), |known| known.to_string()), quote_identifier(name)));
+        list.push(format!(
+            "${}::{} AS {}",
+            values.len(),
+            known.map_or("text".to_owned(), |known| known.to_string()),
+            quote_identifier(name)
+        ));
     }
     let sql = format!("SELECT ({sql}) IS TRUE FROM (SELECT {}) AS row_image", list.join(", "));
-    let found = crate::pg::error::catch(|| routine::run(rule.creator, &rule.definition.search_path, &sql, &values));
+    let found = crate::pg::error::catch(|| {
+        routine::run(rule.creator, &rule.definition.search_path, &sql, &values)
+    });
     Ok(found.map_err(|cause| match cause.state {
-        SqlState::ERRCODE_UNDEFINED_COLUMN => cause.hint(format!("Subset rule {} needs the column in each record.", rule.name)),
+        SqlState::ERRCODE_UNDEFINED_COLUMN => {
+            cause.hint(format!("Subset rule {} needs the column in each record.", rule.name))
+        }
         _ => cause,
     })? == [true])
 }

@@ -94,7 +94,7 @@ impl Vendor {
     /// The column that change tables are partitioned by.
     pub fn position(self) -> Control {
         match self {
-            Self::Oracle => Control::Cscn,
+            Self::Oracle | Self::Streams => Control::Cscn,
             Self::SqlServer => Control::StartLsn,
         }
     }
@@ -102,7 +102,7 @@ impl Vendor {
     /// Gives `work` the value that this column has for a `cscn$`.
     pub fn with_position<T>(self, cscn: i64, work: impl FnOnce(Value) -> T) -> T {
         match self {
-            Self::Oracle => work(cscn.into()),
+            Self::Oracle | Self::Streams => work(cscn.into()),
             Self::SqlServer => work(Bytes::bytea(&WideLsn::of_commit(cscn).bytes()).value()),
         }
     }
@@ -110,7 +110,7 @@ impl Vendor {
     /// The same as SQL, from an expression.
     pub fn position_sql(self, cscn: &str) -> String {
         match self {
-            Self::Oracle => cscn.to_owned(),
+            Self::Oracle | Self::Streams => cscn.to_owned(),
             Self::SqlServer => format!("cdc_internal.lsn_of({cscn})"),
         }
     }

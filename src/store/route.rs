@@ -180,10 +180,6 @@ impl Route {
     pub fn row_id(&self, row: Row, arena: &Arena) -> Option<Bytes> {
         let fields: Vec<Value> =
             self.key.as_ref()?.iter().map(|position| row.get(*position, arena)).collect();
-        let key = match fields[..] {
-            [only] => only,
-            _ => Value::record(&fields, arena),
-        };
-        key.to_text(arena).map(|text| Bytes::text(&text))
+        Value::key_text(&fields, arena).map(|text| Bytes::text(&text))
     }
 }

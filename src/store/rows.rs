@@ -144,7 +144,7 @@ pub fn transactions(relation: Oid, range: Range) -> Result<Vec<(i64, Option<i64>
 /// Deletes the rows, and returns the highest `cscn$` among them and a time that none committed after.
 pub fn delete(segment: Oid, range: Range) -> Result<Option<(i64, Timestamp)>> {
     let values = match Vendor::of(segment) {
-        Vendor::Oracle => r#""cscn$", "commit_timestamp$""#,
+        Vendor::Oracle | Vendor::Streams => r#""cscn$", "commit_timestamp$""#,
         Vendor::SqlServer => "$2, now()",
     };
     let sql = |rows: &str| {

@@ -121,7 +121,8 @@ impl Writer {
         match change {
             Change::Row { shape, old, new } => self.write_row(shape, old, new)?,
             Change::Event { event, shape } => self.write_event(&event, shape)?,
-            Change::Statement(Statement { time, user, context }) => {
+            Change::Ddl(_) | Change::EndOfTag(_) => {}
+            Change::Statement(Statement { time, user, context, .. }) => {
                 let context = context.as_deref().map(Bytes::text);
                 self.stamp.statement =
                     Some(Author { time, user: Bytes::text(&user), name: user, context });
@@ -152,7 +153,9 @@ impl Writer {
                     *formats = Some(Scope::begin(&FIXED_FORMATS));
                 }
                 match output.target.table.vendor {
-                    Vendor::Oracle => push_for_oracle(output, &route, [old, new], stamp, arena)?,
+                    Vendor::Oracle | Vendor::Streams => {
+                        push_for_oracle(output, &route, [old, new], stamp, arena)?
+                    }
                     Vendor::SqlServer => {
                         push_for_sql_server(output, &route, [old, new], stamp, arena)?
                     }

@@ -35,11 +35,13 @@ pub fn refuse_link(arguments: Arguments, parameter: &str) -> Result<()> {
 /// For the exports of every call that changes the configuration.
 pub fn as_admin<T>(call: &Call, function: fn(&Call) -> Result<T>) -> Result<T> {
     let caller = role::current();
-    if !relation::find_schema(ADMIN_SCHEMA).is_some_and(|schema| role::may_use_schema(caller, schema)) {
+    if !relation::find_schema(ADMIN_SCHEMA)
+        .is_some_and(|schema| role::may_use_schema(caller, schema))
+    {
         let name = quote_literal(&role::quoted_name(caller));
-        return Err(Error::denied("must be a Streams administrator")
-            .oracle(1031)
-            .hint(format!("Have a superuser run: SELECT cdc_streams_auth.grant_admin_privilege({name});")));
+        return Err(Error::denied("must be a Streams administrator").oracle(1031).hint(format!(
+            "Have a superuser run: SELECT cdc_streams_auth.grant_admin_privilege({name});"
+        )));
     }
     crate::worker::adoption::ensure()?;
     function(call)
@@ -64,7 +66,10 @@ pub fn find_role(name: &str) -> Result<Oid> {
 
 /// The role that a parameter names, which the caller must act for.
 pub fn user(arguments: Arguments, parameter: &str) -> Result<Option<Oid>> {
-    let Some(name) = arguments.text(parameter)?.map(|_| arguments.name(parameter)).transpose()? else { return Ok(None) };
+    let Some(name) = arguments.text(parameter)?.map(|_| arguments.name(parameter)).transpose()?
+    else {
+        return Ok(None);
+    };
     let user = find_role(&name)?;
     check_acts_for(user, format!("role \"{name}\"")).map(|()| Some(user))
 }
@@ -73,18 +78,26 @@ pub fn user(arguments: Arguments, parameter: &str) -> Result<Option<Oid>> {
 pub fn object_name(arguments: Arguments, parameter: &str) -> Result<QualifiedName> {
     let (schema, name) = arguments.qualified_name(parameter)?;
     let schema = schema.or_else(relation::current_schema);
-    Ok(QualifiedName { schema: schema.ok_or_else(|| invalid(format!("{parameter} has no schema"), "Qualify the name."))?, name })
+    Ok(QualifiedName {
+        schema: schema
+            .ok_or_else(|| invalid(format!("{parameter} has no schema"), "Qualify the name."))?,
+        name,
+    })
 }
 
 /// The name of a database, which may have a domain.
 pub fn database_name(arguments: Arguments, parameter: &str) -> Result<Option<String>> {
-    let parse = |given: String| crate::pg::text::parse_name(&given).map_or(given, |parts| parts.join("."));
+    let parse =
+        |given: String| crate::pg::text::parse_name(&given).map_or(given, |parts| parts.join("."));
     Ok(arguments.text(parameter)?.map(parse))
 }
 
 pub fn search_path() -> String {
     let names: Vec<_> = relation::search_path().iter().map(|name| quote_identifier(name)).collect();
-    Some(names.join(", ")).filter(|path| !path.is_empty()).or_else(|| setting::get(c"search_path")).unwrap_or_default()
+    Some(names.join(", "))
+        .filter(|path| !path.is_empty())
+        .or_else(|| setting::get(c"search_path"))
+        .unwrap_or_default()
 }
 
 /// The routine that a parameter names, which must have as many input parameters.
@@ -97,7 +110,11 @@ pub fn routine(arguments: Arguments, parameter: &str, inputs: i32) -> Result<Opt
 }
 
 /// Returns the statements if it is told not to run them.
-fn change_admin(call: &Call, does_it: &str, statements: fn(&str) -> [String; 2]) -> Result<Option<String>> {
+fn change_admin(
+    call: &Call,
+    does_it: &str,
+    statements: fn(&str) -> [String; 2],
+) -> Result<Option<String>> {
     let arguments = arguments(call);
     if arguments.text("file_name")?.or(arguments.text("directory_name")?).is_some() {
         Error::remark(format!("file_name and directory_name have no effect: with {does_it} => false, the script is the result")).notice();
@@ -107,19 +124,27 @@ fn change_admin(call: &Call, does_it: &str, statements: fn(&str) -> [String; 2])
         return Ok(Some(statements.map(|statement| statement + ";\n").concat()));
     }
     if !role::is_superuser(role::current()) {
-        return Err(Error::denied("only a superuser can make or unmake a Streams administrator").oracle(1031).hint("Have a superuser make this call."));
+        return Err(Error::denied("only a superuser can make or unmake a Streams administrator")
+            .oracle(1031)
+            .hint("Have a superuser make this call."));
     }
     statements.iter().try_for_each(|statement| run_ddl(role::current(), statement)).map(|()| None)
 }
 
 pub fn grant_admin(call: &Call) -> Result<Option<String>> {
     change_admin(call, "grant_privileges", |role| {
-        [format!("GRANT USAGE ON SCHEMA {SCHEMAS} TO {role}"), format!("GRANT SET ON PARAMETER session_replication_role TO {role}")]
+        [
+            format!("GRANT USAGE ON SCHEMA {SCHEMAS} TO {role}"),
+            format!("GRANT SET ON PARAMETER session_replication_role TO {role}"),
+        ]
     })
 }
 
 pub fn revoke_admin(call: &Call) -> Result<Option<String>> {
     change_admin(call, "revoke_privileges", |role| {
-        [format!("REVOKE USAGE ON SCHEMA {SCHEMAS} FROM {role}"), format!("REVOKE SET ON PARAMETER session_replication_role FROM {role}")]
+        [
+            format!("REVOKE USAGE ON SCHEMA {SCHEMAS} FROM {role}"),
+            format!("REVOKE SET ON PARAMETER session_replication_role FROM {role}"),
+        ]
     })
 }

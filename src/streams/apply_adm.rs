@@ -12,7 +12,7 @@ use crate::catalog::processes::{self as catalog, Kind, Process};
 use crate::catalog::{self as internal, sets};
 use crate::pg::call::Call;
 use crate::pg::relation::{self, Relation};
-use crate::pg::text::{QualifiedName, quote_identifier, quote_literal};
+use crate::pg::text::QualifiedName;
 use crate::pg::{Error, Result, SqlState, process, role};
 use crate::queue;
 use crate::rules::message::{TRUNCATE, UNSEEN_CHANGE};
@@ -40,16 +40,31 @@ fn take_options(arguments: Arguments, process: &mut Process) -> Result<()> {
         ("ddl_handler", &mut settings.ddl_handler),
         ("precommit_handler", &mut settings.precommit_handler),
     ] {
-        alter_option(arguments, &format!("remove_{parameter}"), access::routine(arguments, parameter, 1)?, handler)?;
+        alter_option(
+            arguments,
+            &format!("remove_{parameter}"),
+            access::routine(arguments, parameter, 1)?,
+            handler,
+        )?;
     }
-    alter_option(arguments, "remove_apply_tag", super::session::tag(arguments, "apply_tag")?, &mut settings.tag)
+    alter_option(
+        arguments,
+        "remove_apply_tag",
+        super::session::tag(arguments, "apply_tag")?,
+        &mut settings.tag,
+    )
 }
 
 pub fn create(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     refuse_link(arguments, LINK)?;
     let user = access::user(arguments, "apply_user")?;
-    let mut process = processes::draft(arguments.name(NAME)?, Kind::Apply, &arguments.owned_name("queue_name")?, user)?;
+    let mut process = processes::draft(
+        arguments.name(NAME)?,
+        Kind::Apply,
+        &arguments.owned_name("queue_name")?,
+        user,
+    )?;
     process.settings.tag = None;
     process.settings.takes_captured = is_true(arguments, "apply_captured")?;
     process.settings.source_database = access::database_name(arguments, "source_database")?;
@@ -61,7 +76,9 @@ pub fn alter(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     let (_, mut process) = named(arguments, NAME, &APPLY)?;
     take_options(arguments, &mut process)?;
-    if let Some((user, queue)) = access::user(arguments, "apply_user")?.zip(process.settings.queue.as_ref()) {
+    if let Some((user, queue)) =
+        access::user(arguments, "apply_user")?.zip(process.settings.queue.as_ref())
+    {
         processes::usable_queue(queue, process.kind, user)?;
         process.user = user;
     }
@@ -81,10 +98,20 @@ pub fn remove(call: &Call) -> Result<()> {
 }
 
 pub fn set_parameter(call: &Call) -> Result<()> {
-    processes::set_parameter(arguments(call), named(arguments(call), NAME, &APPLY)?.1, &["disable_on_error"], &IDLE_PARAMETERS)
+    processes::set_parameter(
+        arguments(call),
+        named(arguments(call), NAME, &APPLY)?.1,
+        &["disable_on_error"],
+        &IDLE_PARAMETERS,
+    )
 }
 
-fn set_for_all(topic: Topic, table: &QualifiedName, qualifier: &str, value: Option<&impl serde::Serialize>) -> Result<()> {
+fn set_for_all(
+    topic: Topic,
+    table: &QualifiedName,
+    qualifier: &str,
+    value: Option<&impl serde::Serialize>,
+) -> Result<()> {
     applying::set(&Place { topic, table, qualifier, apply: ANY_APPLY }, role::current(), value)
 }
 
@@ -92,17 +119,30 @@ fn set_for_all(topic: Topic, table: &QualifiedName, qualifier: &str, value: Opti
 pub fn set_instantiation_scn(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     refuse_link(arguments, LINK)?;
-    let database = arguments.required("source_database_name", access::database_name(arguments, "source_database_name")?)?;
+    let database = arguments.required(
+        "source_database_name",
+        access::database_name(arguments, "source_database_name")?,
+    )?;
     let scn = arguments.whole_number("instantiation_scn", i64::MAX, 23605)?;
     let scope = match () {
         _ if call.has("source_object_name") => object_name(arguments, "source_object_name")?,
-        _ if call.has("source_schema_name") => QualifiedName { schema: arguments.name("source_schema_name")?, name: String::new() },
+        _ if call.has("source_schema_name") => {
+            QualifiedName { schema: arguments.name("source_schema_name")?, name: String::new() }
+        }
         _ => QualifiedName { schema: String::new(), name: String::new() },
     };
     if call.has("recursive") && is_true(arguments, "recursive")? {
         for within in applying::settings(ANY_APPLY, role::current())? {
-            if within.kind == Topic::Instantiation && within.qualifier == database && (scope.schema.is_empty() || within.schema == scope.schema) {
-                set_for_all(Topic::Instantiation, &QualifiedName { schema: within.schema, name: within.name }, &database, None::<&i64>)?;
+            if within.kind == Topic::Instantiation
+                && within.qualifier == database
+                && (scope.schema.is_empty() || within.schema == scope.schema)
+            {
+                set_for_all(
+                    Topic::Instantiation,
+                    &QualifiedName { schema: within.schema, name: within.name },
+                    &database,
+                    None::<&i64>,
+                )?;
             }
         }
     }
@@ -113,26 +153,41 @@ pub fn set_dml_handler(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     refuse_link(arguments, LINK)?;
     arguments.keyword("object_type", &[("TABLE", ())], 23606)?;
-    let operations = ["INSERT", "UPDATE", "DELETE", "LOB_UPDATE", TRUNCATE, UNSEEN_CHANGE, "DEFAULT"].map(|name| (name, name));
-    let operation = arguments.required("operation_name", arguments.keyword("operation_name", &operations, 23605)?)?;
+    let operations =
+        ["INSERT", "UPDATE", "DELETE", "LOB_UPDATE", TRUNCATE, UNSEEN_CHANGE, "DEFAULT"]
+            .map(|name| (name, name));
+    let operation = arguments
+        .required("operation_name", arguments.keyword("operation_name", &operations, 23605)?)?;
     if operation == "LOB_UPDATE" || arguments.optional("assemble_lobs")? == Some(false) {
         Error::remark("large values come whole, in the records of inserts and updates").notice();
     }
-    let (topic, inputs) = if is_true(arguments, "error_handler")? { (Topic::ErrorHandler, 4) } else { (Topic::DmlHandler, 1) };
+    let (topic, inputs) = if is_true(arguments, "error_handler")? {
+        (Topic::ErrorHandler, 4)
+    } else {
+        (Topic::DmlHandler, 1)
+    };
     let handler = access::routine(arguments, "user_procedure", inputs)?;
     let apply = arguments.text(NAME)?.map(|_| named(arguments, NAME, &APPLY)).transpose()?;
-    let (table, apply) = (&object_name(arguments, "object_name")?, apply.map_or(ANY_APPLY, |(set, _)| set.id));
+    let (table, apply) =
+        (&object_name(arguments, "object_name")?, apply.map_or(ANY_APPLY, |(set, _)| set.id));
     // An operation has one handler, of either kind.
     for own in [Topic::DmlHandler, Topic::ErrorHandler] {
-        applying::set(&Place { topic: own, table, qualifier: operation, apply }, role::current(), handler.as_ref().filter(|_| own == topic))?;
+        applying::set(
+            &Place { topic: own, table, qualifier: operation, apply },
+            role::current(),
+            handler.as_ref().filter(|_| own == topic),
+        )?;
     }
     Ok(())
 }
 
 fn columns_of(table: &QualifiedName) -> Result<Vec<String>> {
-    let found = relation::find_qualified(table).inspect(|table| crate::pg::lock::relation(*table, crate::pg::lock::Mode::AccessShare));
+    let found = relation::find_qualified(table)
+        .inspect(|table| crate::pg::lock::relation(*table, crate::pg::lock::Mode::AccessShare));
     let open = found.and_then(Relation::open).ok_or_else(|| {
-        Error::new(SqlState::ERRCODE_UNDEFINED_TABLE, format!("table {table} does not exist")).oracle(23606).hint("Name the target table.")
+        Error::new(SqlState::ERRCODE_UNDEFINED_TABLE, format!("table {table} does not exist"))
+            .oracle(23606)
+            .hint("Name the target table.")
     })?;
     Ok(open.columns().into_iter().map(|column| column.name).collect())
 }
@@ -140,7 +195,9 @@ fn columns_of(table: &QualifiedName) -> Result<Vec<String>> {
 /// The names in `column_list` or `column_table`, of which a call has one.
 pub fn column_names(arguments: Arguments) -> Result<Option<Vec<String>>> {
     let given = match arguments.call().has("column_table") {
-        true => arguments.optional::<Vec<Option<String>>>("column_table")?.map(|names| names.into_iter().flatten().collect::<Vec<_>>().join(",")),
+        true => arguments
+            .optional::<Vec<Option<String>>>("column_table")?
+            .map(|names| names.into_iter().flatten().collect::<Vec<_>>().join(",")),
         false => arguments.text("column_list")?,
     };
     let Some(given) = given.filter(|given| !given.is_empty()) else { return Ok(None) };
@@ -150,7 +207,10 @@ pub fn column_names(arguments: Arguments) -> Result<Option<Vec<String>>> {
     let items = arguments.parse_column_list("column_list", &given)?.into_iter();
     let names = items.map(|item| match item.rest {
         None => Ok(item.name),
-        Some(rest) => Err(invalid(format!("the list of columns has \"{rest}\" after a name"), "Separate the columns with commas.")),
+        Some(rest) => Err(invalid(
+            format!("the list of columns has \"{rest}\" after a name"),
+            "Separate the columns with commas.",
+        )),
     });
     names.collect::<Result<_>>().map(Some)
 }
@@ -163,9 +223,12 @@ fn target_columns(arguments: Arguments) -> Result<(QualifiedName, Option<Vec<Str
     let all = columns_of(&table)?;
     match names.iter().find(|name| !all.contains(name)) {
         None => Ok((table, Some(if names.is_empty() { all } else { names }))),
-        Some(name) => Err(Error::new(SqlState::ERRCODE_UNDEFINED_COLUMN, format!("table {table} has no column \"{name}\""))
-            .oracle(23607)
-            .hint("A name is folded to lower case unless it is in double quotes.")),
+        Some(name) => Err(Error::new(
+            SqlState::ERRCODE_UNDEFINED_COLUMN,
+            format!("table {table} has no column \"{name}\""),
+        )
+        .oracle(23607)
+        .hint("A name is folded to lower case unless it is in double quotes.")),
     }
 }
 
@@ -178,12 +241,26 @@ pub fn compare_old_values(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     let (table, names) = target_columns(arguments)?;
     let names = arguments.required("column_list", names)?;
-    let choices: [(_, &[_]); 3] = [("UPDATE", &["UPDATE"]), ("DELETE", &["DELETE"]), ("*", &["UPDATE", "DELETE"])];
+    let choices: [(_, &[_]); 3] =
+        [("UPDATE", &["UPDATE"]), ("DELETE", &["DELETE"]), ("*", &["UPDATE", "DELETE"])];
     for operation in arguments.keyword("operation", &choices, 23605)?.unwrap_or(&["UPDATE"]) {
-        let mut uncompared = Tuning::load(ANY_APPLY, role::current())?.uncompared(&table, operation)?;
+        let mut uncompared =
+            Tuning::load(ANY_APPLY, role::current())?.uncompared(&table, operation)?;
         uncompared.retain(|name| !names.contains(name));
-        uncompared.extend(names.iter().filter(|_| arguments.optional("compare").is_ok_and(|compare| compare == Some(false))).cloned());
-        set_for_all(Topic::Uncompared, &table, operation, Some(&uncompared).filter(|names| !names.is_empty()))?;
+        uncompared.extend(
+            names
+                .iter()
+                .filter(|_| {
+                    arguments.optional("compare").is_ok_and(|compare| compare == Some(false))
+                })
+                .cloned(),
+        );
+        set_for_all(
+            Topic::Uncompared,
+            &table,
+            operation,
+            Some(&uncompared).filter(|names| !names.is_empty()),
+        )?;
     }
     Ok(())
 }
@@ -192,7 +269,9 @@ pub fn set_enqueue_destination(call: &Call) -> Result<()> {
     const QUEUE: &str = "destination_queue_name";
     let arguments = arguments(call);
     let destination = arguments.text(QUEUE)?.map(|_| arguments.owned_name(QUEUE)).transpose()?;
-    destination.iter().try_for_each(|name| processes::usable_queue(name, Kind::Capture, role::current()).map(drop))?;
+    destination.iter().try_for_each(|name| {
+        processes::usable_queue(name, Kind::Capture, role::current()).map(drop)
+    })?;
     rule_adm::alter_named(arguments, |rule| {
         rule.definition.destination = destination;
         Ok(())
@@ -211,23 +290,26 @@ pub fn wait_for_apply(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     let process = processes::find(&arguments.name(NAME)?, &APPLY)?;
     access::check_acts_for(process.user, &process)?;
-    let (began, timeout): (_, Duration) = (Instant::now(), arguments.required("timeout", arguments.optional("timeout")?)?);
+    let (began, timeout): (_, Duration) =
+        (Instant::now(), arguments.required("timeout", arguments.optional("timeout")?)?);
     let is_captured = process.settings.takes_captured;
-    for capture in catalog::of_queue(process.queue_id)?.iter().filter(|other| is_captured && other.kind == Kind::Capture) {
+    for capture in catalog::of_queue(process.queue_id)?
+        .iter()
+        .filter(|other| is_captured && other.kind == Kind::Capture)
+    {
         waiting::for_capture(&sets::get(capture.id)?, timeout.saturating_sub(began.elapsed()))?;
     }
     loop {
         // In the order in which messages move on.
-        let is_done = (is_captured || !queue::get(process.queue_id)?.has_messages(&process.name)?) && !applying::has_backlog(process.id)?;
+        let is_done = (is_captured
+            || !queue::get(process.queue_id)?.has_messages(&process.name)?)
+            && !applying::has_backlog(process.id)?;
         let set = sets::get(process.id)?;
         waiting::stop_error(&set)?.map_or(Ok(()), Err)?;
         match () {
             _ if is_done => return Ok(()),
             _ if internal::is_announced(set.id) => return Err(waiting::not_committed(&set)),
-            _ if !set.is_enabled => {
-                let name = quote_literal(&quote_identifier(&set.name));
-                return Err(Error::wrong_state(format!("{process} is disabled")).hint(format!("Run: SELECT cdc_apply_adm.start_apply({name});")));
-            }
+            _ if !set.is_enabled => return Err(waiting::disabled_error(&set)),
             _ if began.elapsed() >= timeout => return Err(waiting::timed_out(&set)?),
             _ => process::wait(Duration::from_millis(5)),
         }

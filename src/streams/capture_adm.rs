@@ -4,7 +4,7 @@ use super::access::{self, arguments, invalid, is_true};
 use super::processes::{self, draft, named};
 use crate::arguments::Arguments;
 use crate::catalog::processes::{self as catalog, Kind, Process};
-use crate::catalog::sets;
+use crate::catalog::{sets, sources};
 use crate::pg::call::Call;
 use crate::pg::datum::Numeric;
 use crate::pg::spi::Sees;
@@ -15,10 +15,18 @@ use crate::rules::capture::{ROW_ID, STATEMENT_ATTRIBUTES, THREAD};
 
 const NAME: &str = "capture_name";
 const EITHER: [Kind; 2] = [Kind::Capture, Kind::SyncCapture];
-const IDLE_PARAMETERS: [&str; 6] = ["_checkpoint_frequency", "_sga_size", "parallelism", "startup_seconds", "trace_level", "write_alert_log"];
+const IDLE_PARAMETERS: [&str; 6] = [
+    "_checkpoint_frequency",
+    "_sga_size",
+    "parallelism",
+    "startup_seconds",
+    "trace_level",
+    "write_alert_log",
+];
 
 fn only_local(what: &str) -> Error {
-    Error::unsupported(format!("{what} is not available: a capture reads its own database's log")).hint("Leave it out.")
+    Error::unsupported(format!("{what} is not available: a capture reads its own database's log"))
+        .hint("Leave it out.")
 }
 
 /// `lowest` is the first SCN that the capture can still deliver.
@@ -31,7 +39,10 @@ fn take_options(arguments: Arguments, process: &mut Process, lowest: i64) -> Res
     for parameter in ["first_scn", "start_scn"] {
         let Some(scn) = arguments.whole_number(parameter, i64::MAX, 26666)? else { continue };
         if scn < lowest {
-            return Err(invalid(format!("{parameter} is below {lowest}, from where the capture has the log"), "Leave it out, or pass a later one."));
+            return Err(invalid(
+                format!("{parameter} is below {lowest}, from where the capture has the log"),
+                "Leave it out, or pass a later one.",
+            ));
         }
         settings.start_scn = scn;
     }
@@ -42,23 +53,34 @@ fn take_options(arguments: Arguments, process: &mut Process, lowest: i64) -> Res
         settings.start_time = Some(time);
     }
     if let Some(Numeric(days)) = arguments.optional("checkpoint_retention_time")?
-        && settings.checkpoint_retention_time.replace(days.clone()).unwrap_or("60".to_owned()) != days
+        && settings.checkpoint_retention_time.replace(days.clone()).unwrap_or("60".to_owned())
+            != days
     {
-        Error::remark("checkpoint_retention_time has no effect: a capture keeps only its position").notice();
+        Error::remark("checkpoint_retention_time has no effect: a capture keeps only its position")
+            .notice();
     }
     Ok(())
 }
 
 fn draft_named(arguments: Arguments, kind: Kind) -> Result<Process> {
-    draft(arguments.name(NAME)?, kind, &arguments.owned_name("queue_name")?, access::user(arguments, "capture_user")?)
+    draft(
+        arguments.name(NAME)?,
+        kind,
+        &arguments.owned_name("queue_name")?,
+        access::user(arguments, "capture_user")?,
+    )
 }
 
 pub fn create(call: &Call) -> Result<()> {
     let arguments = arguments(call);
-    if access::database_name(arguments, "source_database")?.is_some_and(|name| name != database::current_name()) {
+    if access::database_name(arguments, "source_database")?
+        .is_some_and(|name| name != database::current_name())
+    {
         return Err(only_local("another source_database"));
     }
-    if arguments.keyword("logfile_assignment", &[("implicit", false), ("explicit", true)], 23605)? == Some(true) {
+    if arguments.keyword("logfile_assignment", &[("implicit", false), ("explicit", true)], 23605)?
+        == Some(true)
+    {
         return Err(only_local("an explicit logfile_assignment"));
     }
     let mut process = draft_named(arguments, Kind::Capture)?;
@@ -80,7 +102,9 @@ pub fn alter(call: &Call) -> Result<()> {
     let (set, mut process) = named(arguments, NAME, &EITHER)?;
     let lowest = process.settings.first_scn.max(sets::progress(set.id, Sees::Latest)?.last_cscn);
     take_options(arguments, &mut process, lowest)?;
-    if let Some((user, queue)) = access::user(arguments, "capture_user")?.zip(process.settings.queue.as_ref()) {
+    if let Some((user, queue)) =
+        access::user(arguments, "capture_user")?.zip(process.settings.queue.as_ref())
+    {
         processes::usable_queue(queue, process.kind, user)?;
         process.user = user;
     }
@@ -100,14 +124,21 @@ pub fn remove(call: &Call) -> Result<()> {
 }
 
 pub fn set_parameter(call: &Call) -> Result<()> {
-    processes::set_parameter(arguments(call), named(arguments(call), NAME, &[Kind::Capture])?.1, &[], &IDLE_PARAMETERS)
+    processes::set_parameter(
+        arguments(call),
+        named(arguments(call), NAME, &[Kind::Capture])?.1,
+        &[],
+        &IDLE_PARAMETERS,
+    )
 }
 
 pub fn include_extra_attribute(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     let (_, mut process) = named(arguments, NAME, &EITHER)?;
-    let choices: Vec<_> = STATEMENT_ATTRIBUTES.into_iter().chain([ROW_ID, THREAD]).map(|name| (name, name)).collect();
-    let name = arguments.required("attribute_name", arguments.keyword("attribute_name", &choices, 23605)?)?;
+    let choices: Vec<_> =
+        STATEMENT_ATTRIBUTES.into_iter().chain([ROW_ID, THREAD]).map(|name| (name, name)).collect();
+    let name = arguments
+        .required("attribute_name", arguments.keyword("attribute_name", &choices, 23605)?)?;
     match arguments.optional("include")?.unwrap_or(true) {
         true => process.settings.attributes.insert(name.to_owned()),
         false => process.settings.attributes.remove(name),
@@ -115,26 +146,32 @@ pub fn include_extra_attribute(call: &Call) -> Result<()> {
     processes::save(&process)
 }
 
-fn own_captures() -> Result<Vec<Process>> {
-    Ok(catalog::all()?.into_iter().filter(|process| process.kind.captures() && role::acts_for(process.user)).collect())
-}
-
 /// Rules prepare their tables. This tries again for those that could not be.
 pub fn prepare(call: &Call) -> Result<()> {
     crate::publish::serving::check_logging(arguments(call))?;
-    own_captures()?.iter().try_for_each(|capture| coverage::review(&processes::lock(capture)?.1))
+    coverage::review_own()
 }
 
 /// A table is prepared for as long as rules take it.
 pub fn abort(call: &Call) -> Result<()> {
     let arguments = arguments(call);
-    let table = call.has("table_name").then(|| access::object_name(arguments, "table_name")).transpose()?;
+    let table =
+        call.has("table_name").then(|| access::object_name(arguments, "table_name")).transpose()?;
     let schema = call.has("schema_name").then(|| arguments.name("schema_name")).transpose()?;
-    let is_meant = |name: &QualifiedName| table.as_ref().is_none_or(|table| table == name) && schema.as_ref().is_none_or(|schema| *schema == name.schema);
-    for capture in own_captures()? {
-        if let Some(name) = coverage::current(capture.id)?.into_iter().filter_map(relation::name_of).find(is_meant) {
-            return Err(Error::wrong_state(format!("the rules of {capture} still take table {name}"))
-                .hint("Remove them with cdc_streams_adm.remove_rule, which also undoes the preparation."));
+    let is_meant = |name: &QualifiedName| {
+        table.as_ref().is_none_or(|table| table == name)
+            && schema.as_ref().is_none_or(|schema| *schema == name.schema)
+    };
+    for capture in catalog::all()?.iter().filter(|process| role::acts_for(process.user)) {
+        if let Some(name) =
+            sources::of_set(capture.id)?.into_iter().filter_map(relation::name_of).find(is_meant)
+        {
+            return Err(Error::wrong_state(format!(
+                "the rules of {capture} still take table {name}"
+            ))
+            .hint(
+                "Remove them with cdc_streams_adm.remove_rule, which also undoes the preparation.",
+            ));
         }
     }
     Ok(())

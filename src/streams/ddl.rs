@@ -20,13 +20,27 @@ pub fn on_event(command: &Command) -> Result<()> {
         return Ok(());
     }
     let Some(text) = event::statement_text() else { return Ok(()) };
-    let mut objects = if is_drop { statements::dropped()? } else { statements::made_or_altered()? }.into_iter();
+    let mut objects =
+        if is_drop { statements::dropped()? } else { statements::made_or_altered()? }.into_iter();
     // Objects outside schemas include user mappings and subscriptions, whose text has passwords.
-    let Some(object) = objects.find(|object| object.schema.as_ref().is_some_and(|schema| !is_system_schema(schema))) else { return Ok(()) };
-    let base_table = object.table.and_then(relation::name_of).map(|table| (table.schema, table.name)).or(object.schema.clone().zip(object.table_name));
+    let Some(object) = objects
+        .find(|object| object.schema.as_ref().is_some_and(|schema| !is_system_schema(schema)))
+    else {
+        return Ok(());
+    };
+    let base_table = object
+        .table
+        .and_then(relation::name_of)
+        .map(|table| (table.schema, table.name))
+        .or(object.schema.clone().zip(object.table_name));
     let (base_table_owner, base_table_name) = base_table.unzip();
     notes::log_ddl(DdlLcr {
-        header: Header { command_type: command.tag.clone(), object_owner: object.schema, object_name: object.name, ..Header::default() },
+        header: Header {
+            command_type: command.tag.clone(),
+            object_owner: object.schema,
+            object_name: object.name,
+            ..Header::default()
+        },
         object_type: Some(object.kind.to_ascii_uppercase()),
         text,
         logon_user: Some(role::name(role::current())),

@@ -17,26 +17,52 @@ use crate::worker::prerequisites;
 /// Finds a queue that `user` may use as such a process does.
 pub fn usable_queue(name: &QualifiedName, kind: Kind, user: Oid) -> Result<Queue> {
     let queue = queue::find(name)?.filter(Queue::holds_anydata).ok_or_else(|| {
-        Error::new(SqlState::ERRCODE_UNDEFINED_OBJECT, format!("there is no queue {name} of anydata"))
-            .oracle(24010)
-            .hint("Create it with cdc_streams_adm.set_up_queue.")
+        Error::new(
+            SqlState::ERRCODE_UNDEFINED_OBJECT,
+            format!("there is no queue {name} of anydata"),
+        )
+        .oracle(24010)
+        .hint("Create it with cdc_streams_adm.set_up_queue.")
     })?;
     match if kind.captures() { queue.may_enqueue(user)? } else { queue.may_dequeue(user)? } {
         true => Ok(queue),
         false => Err(Error::denied(format!("permission denied for queue {name}"))
             .oracle(1031)
-            .hint(format!("Have its owner call cdc_aqadm.grant_queue_privilege for role {}.", role::quoted_name(user)))),
+            .hint(format!(
+                "Have its owner call cdc_aqadm.grant_queue_privilege for role {}.",
+                role::quoted_name(user)
+            ))),
     }
 }
 
 /// A process that is yet to be created, with the defaults.
-pub fn draft(name: String, kind: Kind, queue: &QualifiedName, user: Option<Oid>) -> Result<Process> {
+pub fn draft(
+    name: String,
+    kind: Kind,
+    queue: &QualifiedName,
+    user: Option<Oid>,
+) -> Result<Process> {
     let user = user.unwrap_or_else(role::current);
     let first_scn = super::session::scn()?;
-    let settings = Settings { queue: Some(queue.clone()), first_scn, tag: (kind == Kind::Apply).then(|| vec![0]), ..Settings::default() };
+    let settings = Settings {
+        queue: Some(queue.clone()),
+        first_scn,
+        tag: (kind == Kind::Apply).then(|| vec![0]),
+        ..Settings::default()
+    };
     let is_enabled = matches!(kind, Kind::SyncCapture | Kind::Dequeue);
     let queue_id = usable_queue(queue, kind, user)?.id;
-    Ok(Process { id: 0, name, is_enabled, kind, queue_id, user, rule_set: None, negative_rule_set: None, settings })
+    Ok(Process {
+        id: 0,
+        name,
+        is_enabled,
+        kind,
+        queue_id,
+        user,
+        rule_set: None,
+        negative_rule_set: None,
+        settings,
+    })
 }
 
 fn is_consumer(process: &Process) -> bool {
@@ -50,7 +76,7 @@ pub fn create(mut process: Process) -> Result<Process> {
     let new = NewSet {
         name: &process.name,
         source: "hotlog_source",
-        publisher: role::current(),
+        publisher: process.user,
         vendor: Vendor::Streams,
         is_synchronous: false,
         begin_date: None,
@@ -58,9 +84,12 @@ pub fn create(mut process: Process) -> Result<Process> {
         cscn_offset: 0,
     };
     let set = sets::insert(&new)?.ok_or_else(|| {
-        Error::new(SqlState::ERRCODE_DUPLICATE_OBJECT, format!("there already is a process or a change set \"{}\"", process.name))
-            .oracle(26665)
-            .hint("Choose another name.")
+        Error::new(
+            SqlState::ERRCODE_DUPLICATE_OBJECT,
+            format!("there already is a process or a change set \"{}\"", process.name),
+        )
+        .oracle(26665)
+        .hint("Choose another name.")
     })?;
     process.id = set.id;
     let mut set = ChangeSet { is_enabled: process.is_enabled, ..set };
@@ -75,7 +104,10 @@ pub fn create(mut process: Process) -> Result<Process> {
     }
     if process.settings.takes_captured {
         // The lock keeps a capture from storing more for nobody.
-        for capture in processes::of_queue(process.queue_id)?.iter().filter(|other| other.kind == Kind::Capture) {
+        for capture in processes::of_queue(process.queue_id)?
+            .iter()
+            .filter(|other| other.kind == Kind::Capture)
+        {
             sets::lock(capture.id, Mode::Exclusive)?;
             applying::hand_over(capture.id, process.id)?;
         }
@@ -93,26 +125,44 @@ pub fn save(process: &Process) -> Result<()> {
 pub fn lock(process: &Process) -> Result<(ChangeSet, Process)> {
     access::check_acts_for(process.user, process)?;
     let set = sets::lock(process.id, Mode::Exclusive)?;
-    Ok((set, processes::find_by_id(process.id)?.ok_or_else(|| Error::wrong_state(format!("{process} has been dropped")))?))
+    Ok((
+        set,
+        processes::find_by_id(process.id)?
+            .ok_or_else(|| Error::wrong_state(format!("{process} has been dropped")))?,
+    ))
 }
 
 pub fn find(name: &str, kinds: &[Kind]) -> Result<Process> {
     processes::find(name)?.filter(|process| kinds.contains(&process.kind)).ok_or_else(|| {
-        Error::new(SqlState::ERRCODE_UNDEFINED_OBJECT, format!("{} \"{name}\" does not exist", kinds[0].noun()))
-            .oracle(26701)
-            .hint("See the processes in cdc_monitor.streams.")
+        Error::new(
+            SqlState::ERRCODE_UNDEFINED_OBJECT,
+            format!("{} \"{name}\" does not exist", kinds[0].noun()),
+        )
+        .oracle(26701)
+        .hint("See the processes in cdc_monitor.streams.")
     })
 }
 
 /// Finds and locks the process that a parameter names.
-pub fn named(arguments: Arguments, parameter: &str, kinds: &[Kind]) -> Result<(ChangeSet, Process)> {
+pub fn named(
+    arguments: Arguments,
+    parameter: &str,
+    kinds: &[Kind],
+) -> Result<(ChangeSet, Process)> {
     lock(&find(&arguments.name(parameter)?, kinds)?)
 }
 
 /// Applies the parameters that set a value or remove it.
-pub fn alter_option<T>(arguments: Arguments, removal: &str, given: Option<T>, value: &mut Option<T>) -> Result<()> {
+pub fn alter_option<T>(
+    arguments: Arguments,
+    removal: &str,
+    given: Option<T>,
+    value: &mut Option<T>,
+) -> Result<()> {
     match (given, arguments.call().has(removal) && is_true(arguments, removal)?) {
-        (Some(_), true) => return Err(invalid(format!("{removal} goes with a new value"), "Pass one of them.")),
+        (Some(_), true) => {
+            return Err(invalid(format!("{removal} goes with a new value"), "Pass one of them."));
+        }
         (None, false) => {}
         (given, _) => *value = given,
     }
@@ -120,18 +170,33 @@ pub fn alter_option<T>(arguments: Arguments, removal: &str, given: Option<T>, va
 }
 
 pub fn take_rule_sets(arguments: Arguments, process: &mut Process) -> Result<()> {
-    let named = |parameter: &str| match arguments.call().has(parameter).then(|| arguments.text(parameter)).transpose()?.flatten() {
+    let named = |parameter: &str| match arguments
+        .call()
+        .has(parameter)
+        .then(|| arguments.text(parameter))
+        .transpose()?
+        .flatten()
+    {
         Some(_) => rule_adm::own_set(&arguments.owned_name(parameter)?).map(Some),
         None => Ok(None),
     };
     alter_option(arguments, "remove_rule_set", named("rule_set_name")?, &mut process.rule_set)?;
-    alter_option(arguments, "remove_negative_rule_set", named("negative_rule_set_name")?, &mut process.negative_rule_set)
+    alter_option(
+        arguments,
+        "remove_negative_rule_set",
+        named("negative_rule_set_name")?,
+        &mut process.negative_rule_set,
+    )
 }
 
 pub fn start(arguments: Arguments, parameter: &str, kind: Kind) -> Result<()> {
     let (mut set, _) = named(arguments, parameter, &[kind])?;
     publish::sets::resolve_stop(&mut set, true, false)?;
-    if kind == Kind::Capture { prerequisites::check_for(&set) } else { prerequisites::check_preloaded() }?;
+    if kind == Kind::Capture {
+        prerequisites::check_for(&set)
+    } else {
+        prerequisites::check_preloaded()
+    }?;
     sets::update(&ChangeSet { is_enabled: true, ..set })?;
     processes::announce()
 }
@@ -142,8 +207,14 @@ pub fn stop(arguments: Arguments, parameter: &str, kind: Kind) -> Result<()> {
     access::check_acts_for(process.user, &process)?;
     if is_true(arguments, "force")? && !sets::key(process.id).try_lock(Mode::Exclusive) {
         let workers = processes::of_queue(process.queue_id)?;
-        let is_involved = |id| workers.iter().any(|other| other.id == id && (id == process.id || other.kind == Kind::Capture));
-        crate::worker::shared::seats().filter(|seat| is_involved(seat.set())).for_each(|seat| crate::pg::process::terminate(seat.pid()));
+        let is_involved = |id| {
+            workers
+                .iter()
+                .any(|other| other.id == id && (id == process.id || other.kind == Kind::Capture))
+        };
+        crate::worker::shared::seats()
+            .filter(|seat| is_involved(seat.set()))
+            .for_each(|seat| crate::pg::process::terminate(seat.pid()));
     }
     sets::update(&ChangeSet { is_enabled: false, ..lock(&process)?.0 })?;
     processes::announce()
@@ -152,9 +223,12 @@ pub fn stop(arguments: Arguments, parameter: &str, kind: Kind) -> Result<()> {
 pub fn remove(process: &Process, drops_rule_sets: bool) -> Result<()> {
     let (set, process) = lock(process)?;
     if !applying::errors(process.id)?.is_empty() {
-        return Err(Error::new(SqlState::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST, format!("{process} has transactions in its error queue"))
-            .oracle(26693)
-            .hint("Execute them, or call cdc_apply_adm.delete_all_errors."));
+        return Err(Error::new(
+            SqlState::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+            format!("{process} has transactions in its error queue"),
+        )
+        .oracle(26693)
+        .hint("Execute them, or call cdc_apply_adm.delete_all_errors."));
     }
     if is_consumer(&process) {
         queue::get(process.queue_id)?.remove_consumer(&process.name)?;
@@ -163,8 +237,12 @@ pub fn remove(process: &Process, drops_rule_sets: bool) -> Result<()> {
     crate::catalog::parked::remove_all(set.id)?;
     processes::delete(process.id)?;
     sets::delete(&set)?;
-    for rule_set in process.rule_set.into_iter().chain(process.negative_rule_set).filter(|_| drops_rule_sets) {
-        if rule_adm::users_of(rule_set)?.is_empty() && role::acts_for(rules::get_set(rule_set)?.creator) {
+    for rule_set in
+        process.rule_set.into_iter().chain(process.negative_rule_set).filter(|_| drops_rule_sets)
+    {
+        if rule_adm::users_of(rule_set)?.is_empty()
+            && role::acts_for(rules::get_set(rule_set)?.creator)
+        {
             rule_adm::remove_set(rule_set, true)?;
         }
     }
@@ -180,8 +258,11 @@ pub fn remove_named(call: &Call, parameter: &str, kinds: &[Kind]) -> Result<()> 
 pub fn release_queue(queue: &Queue, cascade: bool) -> Result<()> {
     for process in processes::of_queue(queue.id)? {
         if !cascade {
-            return Err(Error::new(SqlState::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST, format!("{process} uses queue {}", queue.name))
-                .hint("Drop it first, or call cdc_streams_adm.remove_queue with cascade => true."));
+            return Err(Error::new(
+                SqlState::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
+                format!("{process} uses queue {}", queue.name),
+            )
+            .hint("Drop it first, or call cdc_streams_adm.remove_queue with cascade => true."));
         }
         remove(&process, false)?;
     }
@@ -189,10 +270,17 @@ pub fn release_queue(queue: &Queue, cascade: bool) -> Result<()> {
 }
 
 /// `effective` are the parameters that take Y or N, and `idle` those that mean nothing here.
-pub fn set_parameter(arguments: Arguments, mut process: Process, effective: &[&str], idle: &[&str]) -> Result<()> {
+pub fn set_parameter(
+    arguments: Arguments,
+    mut process: Process,
+    effective: &[&str],
+    idle: &[&str],
+) -> Result<()> {
     let name = arguments.required("parameter", arguments.text("parameter")?)?.to_ascii_lowercase();
     let value = match () {
-        _ if effective.contains(&name.as_str()) => arguments.flag("value")?.map(|is_on| if is_on { "Y" } else { "N" }.to_owned()),
+        _ if effective.contains(&name.as_str()) => {
+            arguments.flag("value")?.map(|is_on| if is_on { "Y" } else { "N" }.to_owned())
+        }
         _ if idle.contains(&name.as_str()) => {
             Error::remark(format!("parameter {name} has no effect")).notice();
             arguments.text("value")?

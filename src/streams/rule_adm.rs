@@ -21,11 +21,15 @@ fn missing(what: &str, name: &QualifiedName, number: u32) -> Error {
 }
 
 fn taken(what: &str, name: &QualifiedName, number: u32) -> Error {
-    Error::new(SqlState::ERRCODE_DUPLICATE_OBJECT, format!("{what} {name} already exists")).oracle(number).hint("Choose another name.")
+    Error::new(SqlState::ERRCODE_DUPLICATE_OBJECT, format!("{what} {name} already exists"))
+        .oracle(number)
+        .hint("Choose another name.")
 }
 
 fn in_use(what: impl std::fmt::Display, hint: &str) -> Error {
-    Error::new(SqlState::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST, format!("{what} is in use")).oracle(24148).hint(hint)
+    Error::new(SqlState::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST, format!("{what} is in use"))
+        .oracle(24148)
+        .hint(hint)
 }
 
 pub fn own_rule(name: &QualifiedName) -> Result<Rule> {
@@ -39,19 +43,24 @@ pub fn own_set(name: &QualifiedName) -> Result<i32> {
 }
 
 pub fn users_of(set: i32) -> Result<Vec<Process>> {
-    Ok(processes::all()?.into_iter().filter(|process| [process.rule_set, process.negative_rule_set].contains(&Some(set))).collect())
+    Ok(processes::all()?
+        .into_iter()
+        .filter(|process| [process.rule_set, process.negative_rule_set].contains(&Some(set)))
+        .collect())
 }
 
 /// Rules have only the context of Streams.
 fn check_context(arguments: Arguments) -> Result<()> {
-    let contexts = ["SYS.STREAMS$_EVALUATION_CONTEXT", "STREAMS$_EVALUATION_CONTEXT"].map(|name| (name, ()));
+    let contexts =
+        ["SYS.STREAMS$_EVALUATION_CONTEXT", "STREAMS$_EVALUATION_CONTEXT"].map(|name| (name, ()));
     arguments.keyword("evaluation_context", &contexts, 24150).map(drop)
 }
 
 /// `None` if the name is taken.
 pub fn insert(name: &QualifiedName, definition: Definition) -> Result<Option<i32>> {
     let definition = Definition { search_path: access::search_path(), ..definition };
-    let compiled = Compiled::new(Rule { id: 0, name: name.clone(), creator: role::current(), definition })?;
+    let compiled =
+        Compiled::new(Rule { id: 0, name: name.clone(), creator: role::current(), definition })?;
     compiled.check()?;
     rules::insert(name, compiled.rule.creator, &compiled.rule.definition)
 }
@@ -59,13 +68,22 @@ pub fn insert(name: &QualifiedName, definition: Definition) -> Result<Option<i32
 pub fn create_rule(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     check_context(arguments)?;
-    let (name, condition) = (arguments.new_owned_name(RULE)?, arguments.required("condition", arguments.text("condition")?)?);
-    let (comment, action_context) = (arguments.text("rule_comment")?, arguments.text("action_context")?);
-    insert(&name, Definition { condition, comment, action_context, ..Definition::default() })?.map(drop).ok_or_else(|| taken("rule", &name, 24146))
+    let (name, condition) = (
+        arguments.new_owned_name(RULE)?,
+        arguments.required("condition", arguments.text("condition")?)?,
+    );
+    let (comment, action_context) =
+        (arguments.text("rule_comment")?, arguments.text("action_context")?);
+    insert(&name, Definition { condition, comment, action_context, ..Definition::default() })?
+        .map(drop)
+        .ok_or_else(|| taken("rule", &name, 24146))
 }
 
 /// Changes the rule that `rule_name` names.
-pub fn alter_named(arguments: Arguments, change: impl FnOnce(&mut Rule) -> Result<()>) -> Result<()> {
+pub fn alter_named(
+    arguments: Arguments,
+    change: impl FnOnce(&mut Rule) -> Result<()>,
+) -> Result<()> {
     let mut rule = own_rule(&arguments.owned_name(RULE)?)?;
     change(&mut rule)?;
     rules::update(&rule)
@@ -75,12 +93,25 @@ pub fn alter_rule(call: &Call) -> Result<()> {
     let (arguments, mut sets) = (arguments(call), Vec::new());
     check_context(arguments)?;
     if is_true(arguments, "remove_evaluation_context")? {
-        Error::remark("remove_evaluation_context has no effect: all rules have the context of Streams").notice();
+        Error::remark(
+            "remove_evaluation_context has no effect: all rules have the context of Streams",
+        )
+        .notice();
     }
     alter_named(arguments, |rule| {
         let definition = &mut rule.definition;
-        alter_option(arguments, "remove_rule_comment", arguments.text("rule_comment")?, &mut definition.comment)?;
-        alter_option(arguments, "remove_action_context", arguments.text("action_context")?, &mut definition.action_context)?;
+        alter_option(
+            arguments,
+            "remove_rule_comment",
+            arguments.text("rule_comment")?,
+            &mut definition.comment,
+        )?;
+        alter_option(
+            arguments,
+            "remove_action_context",
+            arguments.text("action_context")?,
+            &mut definition.action_context,
+        )?;
         let Some(condition) = arguments.text("condition")? else { return Ok(()) };
         (definition.condition, definition.search_path) = (condition, access::search_path());
         sets = rules::sets_of(rule.id)?;
@@ -93,7 +124,10 @@ pub fn drop_rule(call: &Call) -> Result<()> {
     let rule = own_rule(&arguments(call).owned_name(RULE)?)?;
     let sets = rules::sets_of(rule.id)?;
     if !sets.is_empty() && !is_true(arguments(call), "force")? {
-        return Err(in_use(format!("rule {}", rule.name), "Remove it from its rule sets, or pass force => true."));
+        return Err(in_use(
+            format!("rule {}", rule.name),
+            "Remove it from its rule sets, or pass force => true.",
+        ));
     }
     rules::delete(rule.id)?;
     coverage::review_users_of(&sets)
@@ -103,7 +137,9 @@ pub fn create_rule_set(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     check_context(arguments)?;
     let name = arguments.new_owned_name(SET)?;
-    rules::insert_set(&name, role::current(), arguments.text("rule_set_comment")?.as_deref())?.map(drop).ok_or_else(|| taken("rule set", &name, 24153))
+    rules::insert_set(&name, role::current(), arguments.text("rule_set_comment")?.as_deref())?
+        .map(drop)
+        .ok_or_else(|| taken("rule set", &name, 24153))
 }
 
 /// With `drops_rules`, those of the caller's rules that no other set has go too.
@@ -122,7 +158,9 @@ pub fn drop_rule_set(call: &Call) -> Result<()> {
     let name = arguments(call).owned_name(SET)?;
     let set = own_set(&name)?;
     match users_of(set)?.first() {
-        Some(user) => Err(in_use(format!("rule set {name}"), &format!("Take it from {user} first."))),
+        Some(user) => {
+            Err(in_use(format!("rule set {name}"), &format!("Take it from {user} first.")))
+        }
         None => remove_set(set, is_true(arguments(call), "delete_rules")?),
     }
 }
@@ -130,17 +168,24 @@ pub fn drop_rule_set(call: &Call) -> Result<()> {
 pub fn add_rule(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     check_context(arguments)?;
-    let (rule, set) = (own_rule(&arguments.owned_name(RULE)?)?, own_set(&arguments.owned_name(SET)?)?);
+    let (rule, set) =
+        (own_rule(&arguments.owned_name(RULE)?)?, own_set(&arguments.owned_name(SET)?)?);
     match rules::add_member(set, rule.id, arguments.text("rule_comment")?.as_deref())? {
         true => coverage::review_users_of(&[set]),
-        false => Err(invalid(format!("rule {} is in the rule set already", rule.name), "Add each rule once.")),
+        false => Err(invalid(
+            format!("rule {} is in the rule set already", rule.name),
+            "Add each rule once.",
+        )),
     }
 }
 
 pub fn remove_member(set: i32, rule: &Rule) -> Result<()> {
     match rules::remove_member(set, rule.id)? {
         true => Ok(()),
-        false => Err(invalid(format!("rule {} is not in the rule set", rule.name), "See cdc_dictionary.dba_rule_set_rules.")),
+        false => Err(invalid(
+            format!("rule {} is not in the rule set", rule.name),
+            "See cdc_dictionary.dba_rule_set_rules.",
+        )),
     }
 }
 

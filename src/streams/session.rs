@@ -17,7 +17,9 @@ const LONGEST_TAG: usize = 2000;
 
 pub fn tag(arguments: Arguments, parameter: &str) -> Result<Option<Vec<u8>>> {
     match arguments.optional::<Vec<u8>>(parameter)? {
-        Some(tag) if tag.len() > LONGEST_TAG => Err(invalid("the tag is too long", format!("Use at most {LONGEST_TAG} bytes."))),
+        Some(tag) if tag.len() > LONGEST_TAG => {
+            Err(invalid("the tag is too long", format!("Use at most {LONGEST_TAG} bytes.")))
+        }
         tag => Ok(tag.filter(|tag| !tag.is_empty())),
     }
 }
@@ -33,7 +35,9 @@ pub fn get_tag(_: &Call) -> Result<Option<Vec<u8>>> {
 /// Every transaction that has committed has this or a lower one, and every later one a higher.
 pub fn scn() -> Result<i64> {
     if wal::is_in_recovery() {
-        return Err(Error::wrong_state("a standby has no SCN of its own").hint("Call this on the primary."));
+        return Err(
+            Error::wrong_state("a standby has no SCN of its own").hint("Call this on the primary.")
+        );
     }
     Ok(wal::end().0 as i64 - 1 + processes::scn_offset()?)
 }
@@ -48,12 +52,13 @@ pub fn streams_name(_: &Call) -> Result<Option<String>> {
 }
 
 pub fn streams_type(_: &Call) -> Result<Option<&'static str>> {
-    Ok(apply::running().map(|_| if crate::pg::process::is_worker() { "APPLY" } else { "ERROR_EXECUTION" }))
+    Ok(apply::running()
+        .map(|_| if crate::pg::process::is_worker() { "APPLY" } else { "ERROR_EXECUTION" }))
 }
 
 /// In a handler, the record is executed as the apply would have.
 pub fn execute_row(call: &Call) -> Result<()> {
-    let lcr: RowLcr = arguments(call).required("lcr", call.get("lcr")?)?;
+    let lcr: RowLcr = arguments(call).required("self", call.get("self")?)?;
     match apply::running() {
         Some(apply) => statement::execute(&lcr, Some(role::current()), &apply.tuning),
         None => statement::execute(&lcr, None, &Tuning::load(ANY_APPLY, role::current())?),
@@ -61,6 +66,6 @@ pub fn execute_row(call: &Call) -> Result<()> {
 }
 
 pub fn execute_ddl(call: &Call) -> Result<()> {
-    let lcr: DdlLcr = arguments(call).required("lcr", call.get("lcr")?)?;
+    let lcr: DdlLcr = arguments(call).required("self", call.get("self")?)?;
     apply::execute_ddl(&lcr, apply::running().map(|_| role::current()))
 }

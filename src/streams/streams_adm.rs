@@ -13,10 +13,18 @@ use crate::pg::{Error, Result, SqlState, database, relation, role};
 use crate::rules::condition;
 
 /// A name of the caller's that `insert` finds free, and what that gives.
-fn make_up<T>(stem: &str, insert: impl Fn(&QualifiedName) -> Result<Option<T>>) -> Result<(QualifiedName, T)> {
-    let stem = Some(stem).filter(|stem| text::to_server(stem).len() + 10 <= MAX_NAME_LENGTH).unwrap_or("rule");
+fn make_up<T>(
+    stem: &str,
+    insert: impl Fn(&QualifiedName) -> Result<Option<T>>,
+) -> Result<(QualifiedName, T)> {
+    let stem = Some(stem)
+        .filter(|stem| text::to_server(stem).len() + 10 <= MAX_NAME_LENGTH)
+        .unwrap_or("rule");
     loop {
-        let name = QualifiedName { schema: role::name(role::current()), name: format!("{stem}{}", rules::next_number()?) };
+        let name = QualifiedName {
+            schema: role::name(role::current()),
+            name: format!("{stem}{}", rules::next_number()?),
+        };
         if let Some(made) = insert(&name)? {
             return Ok((name, made));
         }
@@ -38,28 +46,56 @@ impl Recipient {
     /// `takes_captured` is for an apply that has to be created.
     fn of(arguments: Arguments, is_positive: bool, takes_captured: bool) -> Result<Self> {
         let (kind, queue) = (kind(arguments)?, arguments.owned_name("queue_name")?);
-        let name = arguments.text("streams_name")?.map(|_| arguments.name("streams_name")).transpose()?;
+        let name =
+            arguments.text("streams_name")?.map(|_| arguments.name("streams_name")).transpose()?;
         let mut found = catalog::all()?;
-        found.retain(|process| process.kind == kind && name.as_ref().map_or(process.settings.queue.as_ref() == Some(&queue), |name| *name == process.name));
+        found.retain(|process| {
+            process.kind == kind
+                && name.as_ref().map_or(process.settings.queue.as_ref() == Some(&queue), |name| {
+                    *name == process.name
+                })
+        });
         let (mut process, is_new) = match &found[..] {
             [only] if only.settings.queue.as_ref() != Some(&queue) => {
-                return Err(invalid(format!("{only} does not use queue {queue}"), "Pass its queue_name."));
+                return Err(invalid(
+                    format!("{only} does not use queue {queue}"),
+                    "Pass its queue_name.",
+                ));
             }
             [only] => (processes::lock(only)?.1, false),
             [] => {
-                let made_up = || Ok::<_, Error>(format!("{}${}", kind.noun().replace(' ', "_"), rules::next_number()?));
-                let mut process = processes::draft(name.map_or_else(made_up, Ok)?, kind, &queue, None)?;
+                let made_up = || {
+                    Ok::<_, Error>(format!(
+                        "{}${}",
+                        kind.noun().replace(' ', "_"),
+                        rules::next_number()?
+                    ))
+                };
+                let mut process =
+                    processes::draft(name.map_or_else(made_up, Ok)?, kind, &queue, None)?;
                 // A queue that only synchronous capture feeds has no records but the enqueued ones.
-                let feeders: Vec<_> = catalog::of_queue(process.queue_id)?.iter().map(|other| other.kind).collect();
-                let is_fed_by_log = feeders.contains(&Kind::Capture) || !feeders.contains(&Kind::SyncCapture);
-                process.settings.takes_captured = kind == Kind::Apply && takes_captured && is_fed_by_log;
+                let feeders: Vec<_> =
+                    catalog::of_queue(process.queue_id)?.iter().map(|other| other.kind).collect();
+                let is_fed_by_log =
+                    feeders.contains(&Kind::Capture) || !feeders.contains(&Kind::SyncCapture);
+                process.settings.takes_captured =
+                    kind == Kind::Apply && takes_captured && is_fed_by_log;
                 (process, true)
             }
-            _ => return Err(invalid(format!("queue {queue} has several clients of this type"), "Pass the streams_name.")),
+            _ => {
+                return Err(invalid(
+                    format!("queue {queue} has several clients of this type"),
+                    "Pass the streams_name.",
+                ));
+            }
         };
-        let place = if is_positive { &mut process.rule_set } else { &mut process.negative_rule_set };
+        let place =
+            if is_positive { &mut process.rule_set } else { &mut process.negative_rule_set };
         let rule_set = match *place {
-            Some(set) => access::check_acts_for(rules::get_set(set)?.creator, "the client's rule set").map(|()| set)?,
+            Some(set) => {
+                access::check_acts_for(rules::get_set(set)?.creator, "the client's rule set")
+                    .map(|()| set)?
+            }
             None => make_up("ruleset$_", |name| rules::insert_set(name, role::current(), None))?.1,
         };
         *place = Some(rule_set);
@@ -76,7 +112,8 @@ impl Recipient {
     fn finish(self) -> Result<()> {
         match self.is_new {
             true => processes::create(self.process).map(drop),
-            false => catalog::save(&self.process).and_then(|()| crate::publish::coverage::review_users_of(&[self.rule_set])),
+            false => catalog::save(&self.process)
+                .and_then(|()| crate::publish::coverage::review_users_of(&[self.rule_set])),
         }
     }
 }
@@ -105,7 +142,8 @@ fn purpose(arguments: Arguments) -> Result<Purpose> {
 /// A table need not exist yet, but a rule for what can never be captured would pass nothing.
 fn check_capturable(name: &QualifiedName) -> Result<()> {
     let Some(table) = relation::find_qualified(name) else {
-        Error::remark(format!("table {name} does not exist, and will be captured once it does")).notice();
+        Error::remark(format!("table {name} does not exist, and will be captured once it does"))
+            .notice();
         return Ok(());
     };
     match catalog::capturable(Some(&[table]))?.is_empty() || crate::publish::sources::is_system_schema(&name.schema) {
@@ -123,35 +161,79 @@ impl Purpose {
 
     fn definition(self, and_condition: Option<&str>) -> Definition {
         let variable = if self.is_ddl { ":ddl" } else { ":dml" };
-        let is = |method: &str, name: &Option<String>| name.as_ref().map(|name| format!("{variable}.{method}() = {}", quote_literal(&oracle_name(name))));
-        let object = |owner, name| is(owner, &self.schema).into_iter().chain(is(name, &self.table)).collect::<Vec<_>>().join(" AND ");
+        let is = |method: &str, name: &Option<String>| {
+            name.as_ref().map(|name| {
+                format!("{variable}.{method}() = {}", quote_literal(&oracle_name(name)))
+            })
+        };
+        let object = |owner, name| {
+            is(owner, &self.schema)
+                .into_iter()
+                .chain(is(name, &self.table))
+                .collect::<Vec<_>>()
+                .join(" AND ")
+        };
         let own = object("get_object_owner", "get_object_name");
         let scope = match self.is_ddl {
             _ if own.is_empty() => None,
-            true => Some(format!("(({own}) OR ({}))", object("get_base_table_owner", "get_base_table_name"))),
+            true => Some(format!(
+                "(({own}) OR ({}))",
+                object("get_base_table_owner", "get_base_table_name")
+            )),
             false => Some(own),
         };
-        let tag = format!("{variable}.is_null_tag() {}", if self.includes_tagged { "IN ('Y', 'N')" } else { "= 'Y'" });
-        let parts = [scope, Some(tag), is("get_source_database_name", &self.source_database), and_condition.map(|given| format!("({given}\n)"))];
+        let tag = format!(
+            "{variable}.is_null_tag() {}",
+            if self.includes_tagged { "IN ('Y', 'N')" } else { "= 'Y'" }
+        );
+        let parts = [
+            scope,
+            Some(tag),
+            is("get_source_database_name", &self.source_database),
+            and_condition.map(|given| format!("({given}\n)")),
+        ];
         let condition = parts.into_iter().flatten().collect::<Vec<_>>().join(" AND ");
-        Definition { purpose: Some(Self { original_condition: condition.clone(), ..self }), condition, ..Definition::default() }
+        Definition {
+            purpose: Some(Self { original_condition: condition.clone(), ..self }),
+            condition,
+            ..Definition::default()
+        }
     }
 }
 
 pub fn add_rules(call: &Call) -> Result<Record> {
     let arguments = arguments(call);
     let (purpose, and_condition) = (purpose(arguments)?, arguments.text("and_condition")?);
-    and_condition.iter().try_for_each(|given| condition::Condition::parse(given, None).map(drop))?;
-    let wanted = [(false, arguments.optional("include_dml")?.unwrap_or(true)), (true, is_true(arguments, "include_ddl")?)];
+    and_condition
+        .iter()
+        .try_for_each(|given| condition::Condition::parse(given, None).map(drop))?;
+    let wanted = [
+        (false, arguments.optional("include_dml")?.unwrap_or(true)),
+        (true, is_true(arguments, "include_ddl")?),
+    ];
     if wanted.iter().all(|(_, is_wanted)| !is_wanted) {
-        return Err(invalid("there is no rule to add", "Pass include_dml => true or include_ddl => true."));
+        return Err(invalid(
+            "there is no rule to add",
+            "Pass include_dml => true or include_ddl => true.",
+        ));
     }
     if wanted[1].1 && kind(arguments)? == Kind::SyncCapture {
-        return Err(invalid("synchronous capture has no DDL", "Leave include_ddl out, or use the streams_type 'capture'."));
+        return Err(invalid(
+            "synchronous capture has no DDL",
+            "Leave include_ddl out, or use the streams_type 'capture'.",
+        ));
     }
-    let recipient = Recipient::of(arguments, arguments.optional("inclusion_rule")?.unwrap_or(true), true)?;
+    let recipient =
+        Recipient::of(arguments, arguments.optional("inclusion_rule")?.unwrap_or(true), true)?;
     let add = |(is_ddl, is_wanted): (bool, bool)| {
-        is_wanted.then(|| recipient.add(&purpose.stem(), Purpose { is_ddl, ..purpose.clone() }.definition(and_condition.as_deref()))).transpose()
+        is_wanted
+            .then(|| {
+                recipient.add(
+                    &purpose.stem(),
+                    Purpose { is_ddl, ..purpose.clone() }.definition(and_condition.as_deref()),
+                )
+            })
+            .transpose()
     };
     let (dml, ddl) = (add(wanted[0])?, add(wanted[1])?);
     recipient.finish()?;
@@ -160,11 +242,21 @@ pub fn add_rules(call: &Call) -> Result<Record> {
 
 pub fn add_subset_rules(call: &Call) -> Result<Record> {
     let arguments = arguments(call);
-    let (purpose, given) = (purpose(arguments)?, arguments.required("dml_condition", arguments.text("dml_condition")?)?);
+    let (purpose, given) = (
+        purpose(arguments)?,
+        arguments.required("dml_condition", arguments.text("dml_condition")?)?,
+    );
     let (sql, _) = condition::on_columns(&given)?;
     let table = access::object_name(arguments, "table_name")?;
-    if relation::find_qualified(&table).is_some_and(|table| role::may_select(role::current(), table)) {
-        crate::rules::routine::run::<()>(role::current(), &access::search_path(), &format!("SELECT FROM {table} WHERE ({sql}) LIMIT 0"), &[])?;
+    if relation::find_qualified(&table)
+        .is_some_and(|table| role::may_select(role::current(), table))
+    {
+        crate::rules::routine::run::<()>(
+            role::current(),
+            &access::search_path(),
+            &format!("SELECT FROM {table} WHERE ({sql}) LIMIT 0"),
+            &[],
+        )?;
     }
     let recipient = Recipient::of(arguments, true, true)?;
     let add = |operation: &str| {
@@ -179,12 +271,25 @@ pub fn add_subset_rules(call: &Call) -> Result<Record> {
 pub fn add_message_rule(call: &Call) -> Result<String> {
     let arguments = arguments(call);
     if kind(arguments)?.captures() {
-        return Err(invalid("a capture gets no users' messages", "Pass the streams_type 'apply' or 'dequeue'."));
+        return Err(invalid(
+            "a capture gets no users' messages",
+            "Pass the streams_type 'apply' or 'dequeue'.",
+        ));
     }
-    let message_type = Type::parse(&arguments.required("message_type", arguments.text("message_type")?)?)?.without_modifier();
+    let message_type =
+        Type::parse(&arguments.required("message_type", arguments.text("message_type")?)?)?
+            .without_modifier();
     let condition = arguments.required("rule_condition", arguments.text("rule_condition")?)?;
-    let recipient = Recipient::of(arguments, arguments.optional("inclusion_rule")?.unwrap_or(true), false)?;
-    let name = recipient.add("rule$_", Definition { condition, message_type: Some(message_type.to_string()), ..Definition::default() })?;
+    let recipient =
+        Recipient::of(arguments, arguments.optional("inclusion_rule")?.unwrap_or(true), false)?;
+    let name = recipient.add(
+        "rule$_",
+        Definition {
+            condition,
+            message_type: Some(message_type.to_string()),
+            ..Definition::default()
+        },
+    )?;
     recipient.finish().map(|()| name)
 }
 
@@ -192,17 +297,34 @@ pub fn add_message_rule(call: &Call) -> Result<String> {
 pub fn remove_rule(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     let (_, process) = processes::named(arguments, "streams_name", &[kind(arguments)?])?;
-    let set = if arguments.optional("inclusion_rule")?.unwrap_or(true) { process.rule_set } else { process.negative_rule_set };
-    let set = set.ok_or_else(|| Error::wrong_state(format!("{process} has no such rule set")).oracle(26698).hint("Check the inclusion_rule."))?;
+    let set = if arguments.optional("inclusion_rule")?.unwrap_or(true) {
+        process.rule_set
+    } else {
+        process.negative_rule_set
+    };
+    let set = set.ok_or_else(|| {
+        Error::wrong_state(format!("{process} has no such rule set"))
+            .oracle(26698)
+            .hint("Check the inclusion_rule.")
+    })?;
     access::check_acts_for(rules::get_set(set)?.creator, "the client's rule set")?;
-    let named = arguments.text("rule_name")?.map(|_| rule_adm::own_rule(&arguments.owned_name("rule_name")?)).transpose()?;
+    let named = arguments
+        .text("rule_name")?
+        .map(|_| rule_adm::own_rule(&arguments.owned_name("rule_name")?))
+        .transpose()?;
     for rule in named.map_or_else(|| rules::in_set(set), |rule| Ok(vec![rule]))? {
         rule_adm::remove_member(set, &rule)?;
-        if arguments.optional("drop_unused_rule")?.unwrap_or(true) && role::acts_for(rule.creator) && rules::sets_of(rule.id)?.is_empty() {
+        if arguments.optional("drop_unused_rule")?.unwrap_or(true)
+            && role::acts_for(rule.creator)
+            && rules::sets_of(rule.id)?.is_empty()
+        {
             rules::delete(rule.id)?;
         }
     }
-    if process.kind == Kind::Dequeue && process.rule_set == Some(set) && rules::in_set(set)?.is_empty() {
+    if process.kind == Kind::Dequeue
+        && process.rule_set == Some(set)
+        && rules::in_set(set)?.is_empty()
+    {
         return processes::remove(&process, true);
     }
     crate::publish::coverage::review_users_of(&[set])

@@ -17,7 +17,8 @@ fn side(arguments: Arguments) -> Result<Side> {
 /// Adds the action to the rule, or removes it.
 fn change(arguments: Arguments, action: Action) -> Result<()> {
     let step = arguments.whole_number("step_number", i64::MAX, 23605)?.unwrap_or(0);
-    let is_adding = arguments.keyword("operation", &[("ADD", true), ("REMOVE", false)], 23605)?.unwrap_or(true);
+    let is_adding =
+        arguments.keyword("operation", &[("ADD", true), ("REMOVE", false)], 23605)?.unwrap_or(true);
     rule_adm::alter_named(arguments, |rule| {
         if let Action::AddColumn { function: Some(function), .. } = &action
             && is_adding
@@ -28,8 +29,15 @@ fn change(arguments: Arguments, action: Action) -> Result<()> {
         match (all.iter().position(|own| *own == given), is_adding) {
             (None, true) => all.push(given),
             (Some(index), false) => _ = all.remove(index),
-            (Some(_), true) => return Err(invalid("the rule has this transformation already", "Add each once.")),
-            (None, false) => return Err(invalid("the rule has no such transformation", "Pass the arguments that it was added with; see cdc_dictionary.dba_streams_transformations.")),
+            (Some(_), true) => {
+                return Err(invalid("the rule has this transformation already", "Add each once."));
+            }
+            (None, false) => {
+                return Err(invalid(
+                    "the rule has no such transformation",
+                    "Pass the arguments that it was added with; see cdc_dictionary.dba_streams_transformations.",
+                ));
+            }
         }
         all.sort_by_key(|own| (own.step, own.action.precedence()));
         Ok(())
@@ -38,18 +46,38 @@ fn change(arguments: Arguments, action: Action) -> Result<()> {
 
 pub fn rename_schema(call: &Call) -> Result<()> {
     let arguments = arguments(call);
-    change(arguments, Action::RenameSchema { from: arguments.name("from_schema_name")?, to: arguments.name("to_schema_name")? })
+    change(
+        arguments,
+        Action::RenameSchema {
+            from: arguments.name("from_schema_name")?,
+            to: arguments.name("to_schema_name")?,
+        },
+    )
 }
 
 pub fn rename_table(call: &Call) -> Result<()> {
     let arguments = arguments(call);
-    change(arguments, Action::RenameTable { from: object_name(arguments, "from_table_name")?, to: object_name(arguments, "to_table_name")? })
+    change(
+        arguments,
+        Action::RenameTable {
+            from: object_name(arguments, "from_table_name")?,
+            to: object_name(arguments, "to_table_name")?,
+        },
+    )
 }
 
 pub fn rename_column(call: &Call) -> Result<()> {
     let arguments = arguments(call);
     let (from, to) = (arguments.name("from_column_name")?, arguments.name("to_column_name")?);
-    change(arguments, Action::RenameColumn { table: object_name(arguments, "table_name")?, from, to, side: side(arguments)? })
+    change(
+        arguments,
+        Action::RenameColumn {
+            table: object_name(arguments, "table_name")?,
+            from,
+            to,
+            side: side(arguments)?,
+        },
+    )
 }
 
 pub fn delete_column(call: &Call) -> Result<()> {
@@ -60,22 +88,44 @@ pub fn delete_column(call: &Call) -> Result<()> {
 
 pub fn keep_columns(call: &Call) -> Result<()> {
     let arguments = arguments(call);
-    let columns = arguments.required("column_list", apply_adm::column_names(arguments)?.filter(|names| !names.is_empty()))?;
-    change(arguments, Action::KeepColumns { table: object_name(arguments, "table_name")?, columns, side: side(arguments)? })
+    let columns = arguments.required(
+        "column_list",
+        apply_adm::column_names(arguments)?.filter(|names| !names.is_empty()),
+    )?;
+    change(
+        arguments,
+        Action::KeepColumns {
+            table: object_name(arguments, "table_name")?,
+            columns,
+            side: side(arguments)?,
+        },
+    )
 }
 
 pub fn add_column(call: &Call) -> Result<()> {
     const FUNCTION: &str = "column_function";
     let arguments = arguments(call);
-    let (value, function) = match call.has(FUNCTION).then(|| arguments.required(FUNCTION, arguments.text(FUNCTION)?)).transpose()? {
+    let (value, function) = match call
+        .has(FUNCTION)
+        .then(|| arguments.required(FUNCTION, arguments.text(FUNCTION)?))
+        .transpose()?
+    {
         None => match arguments.required("column_value", arguments.optional("column_value")?)? {
             AnyData::Value(value) => (Some(value), None),
-            _ => return Err(invalid("a change record cannot be a column's value", "Pass another column_value.")),
+            _ => {
+                return Err(invalid(
+                    "a change record cannot be a column's value",
+                    "Pass another column_value.",
+                ));
+            }
         },
-        Some(name) => (None, Some(match name.to_ascii_uppercase().as_str() {
-            "SYSDATE" | "SYSTIMESTAMP" => "pg_catalog.clock_timestamp()".to_owned(),
-            _ => format!("{}()", object_name(arguments, FUNCTION)?),
-        })),
+        Some(name) => (
+            None,
+            Some(match name.to_ascii_uppercase().as_str() {
+                "SYSDATE" | "SYSTIMESTAMP" => "pg_catalog.clock_timestamp()".to_owned(),
+                _ => format!("{}()", object_name(arguments, FUNCTION)?),
+            }),
+        ),
     };
     let (table, column) = (object_name(arguments, "table_name")?, arguments.name("column_name")?);
     change(arguments, Action::AddColumn { table, column, value, function, side: side(arguments)? })

@@ -16,6 +16,11 @@ pub fn set(name: &str, oracle: u32) -> Result<ChangeSet> {
 pub fn check_vendor(vendor: Vendor, what: &str) -> Result<()> {
     match vendor {
         Vendor::Oracle => Ok(()),
+        Vendor::Streams => Err(Error::new(
+            SqlState::ERRCODE_WRONG_OBJECT_TYPE,
+            format!("{what} belongs to pg_cdc_streams"),
+        )
+        .hint("Use the functions in cdc_capture_adm and cdc_apply_adm.")),
         Vendor::SqlServer => Err(Error::new(
             SqlState::ERRCODE_WRONG_OBJECT_TYPE,
             format!("{what} belongs to pg_cdc_mssql"),

@@ -7,7 +7,7 @@ use super::synchronous;
 use crate::catalog::home::{self, Origin};
 use crate::catalog::sets::{self, ChangeSet, Interruption};
 use crate::catalog::sources::{self, Definition};
-use crate::catalog::{self, tables};
+use crate::catalog::{self, processes, tables};
 use crate::change::{Contents, Event, Operation};
 use crate::pg::lock::{Key, Mode};
 use crate::pg::spi::Sees;
@@ -50,11 +50,13 @@ fn adopt(origin: Origin) -> Result<()> {
         tables::delete(table)?;
     }
     for source in sources::all()? {
-        if !take_over(source)? {
-            unguarded.extend(tables::of_source(source)?.iter().map(|table| table.set_id));
+        let readers = sources::readers(source)?;
+        if !take_over(source, readers.iter().any(|reader| reader.is_synchronous))? {
+            unguarded.extend(readers.iter().map(|reader| reader.set_id));
         }
     }
     home::forget_former_ids()?;
+    processes::lift_scns(wal::end(), LEAP)?;
     for set in sets::all()? {
         if set.is_synchronous {
             lift_positions(&set)?;
@@ -69,10 +71,9 @@ fn adopt(origin: Origin) -> Result<()> {
 
 /// A restore closes the holes that dropped columns have left, and gives types new OIDs. Returns
 /// whether the source is as it was: only some of its DDL has been refused since the restore.
-fn take_over(source: Oid) -> Result<bool> {
-    let is_synchronous = tables::of_source(source)?.iter().any(|table| table.is_synchronous);
+fn take_over(source: Oid, is_synchronous: bool) -> Result<bool> {
     let report = |operation, cause: &str| {
-        let event = Event::new(source, operation, cause.to_owned(), Contents::Unknown);
+        let event = Event::local(source, operation, cause.to_owned(), Contents::Unknown);
         let event = Event { reshapes: operation != Operation::Drop, ..event };
         if is_synchronous { synchronous::capture_event(event) } else { Ok(()) }
     };

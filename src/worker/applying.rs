@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::Job;
 use super::delivery::BUSY_PAUSE;
-use super::shared::{self, Seat};
+use super::shared::{self, NO_SLOT, Seat};
+use crate::apply::Apply;
 use crate::apply::batch::{self, MOST_TRANSACTIONS, Transactions};
 use crate::apply::stored::{self, Store};
-use crate::apply::Apply;
 use crate::catalog::applying::{self, StoredMessage, StoredTransaction};
 use crate::catalog::processes::{self, Kind, Process};
 use crate::catalog::{self, sets};
@@ -19,20 +19,21 @@ use crate::queue;
 use crate::rules::capture::Visit;
 use crate::rules::message::Message;
 
-/// An apply has no slot.
-pub const NO_SLOT: i64 = 0;
-/// Commits of other workers do not wake us.
-const IDLE: Duration = Duration::from_millis(200);
+/// A delayed message becomes ready without a commit.
+const IDLE: Duration = Duration::from_secs(1);
 
 fn needs_worker(process: &Process) -> Result<bool> {
-    Ok(process.kind == Kind::Apply && process.is_enabled && (!process.settings.takes_captured || applying::has_backlog(process.id)?))
+    Ok(process.kind == Kind::Apply
+        && process.is_enabled
+        && (!process.settings.takes_captured || applying::has_backlog(process.id)?))
 }
 
 pub fn supervise() -> Result<()> {
     for process in processes::all()? {
         if shared::find_seat(process.id, Some(NO_SLOT)).is_none()
             && needs_worker(&process)?
-            && Worker::start(&Job::Apply { database: process::database(), set: process.id })?.is_none()
+            && Worker::start(&Job::Apply { database: process::database(), set: process.id })?
+                .is_none()
         {
             shared::request_supervision(true);
             sets::report_problem(process.id, &super::prerequisites::no_free_worker(), false, None)?;
@@ -46,12 +47,19 @@ pub fn run(set: i32) -> Result<()> {
     let result = error::catch(|| work(seat));
     xact::abort();
     if let Err(error) = result {
+        let generation = seat.generation();
         let failures = xact::run(|| match () {
             _ if !catalog::is_installed() || processes::find_by_id(set)?.is_none() => Ok(None),
             _ if error.is_transient() => sets::report_problem(set, &error, false, None).map(Some),
-            _ => batch::abort(set, error.clone(), error.hint.as_deref().unwrap_or("Remove the cause.")).map(|()| None),
+            _ => batch::abort(
+                set,
+                error.clone(),
+                error.hint.as_deref().unwrap_or("Remove the cause."),
+            )
+            .map(|()| None),
         })?;
-        failures.inspect(|failures| super::capture::back_off(seat, *failures));
+        seat.set_failed();
+        failures.inspect(|failures| super::capture::back_off(seat, generation, *failures));
     }
     shared::leave_seat(false);
     Ok(())
@@ -60,7 +68,11 @@ pub fn run(set: i32) -> Result<()> {
 fn work(seat: &Seat) -> Result<()> {
     loop {
         seat.set_fresh();
-        let load = || match catalog::is_installed().then(|| processes::find_by_id(seat.set())).transpose()?.flatten() {
+        let load = || match catalog::is_installed()
+            .then(|| processes::find_by_id(seat.set()))
+            .transpose()?
+            .flatten()
+        {
             Some(process) if needs_worker(&process)? => Apply::load(process).map(Some),
             _ => Ok(None),
         };
@@ -72,8 +84,12 @@ fn work(seat: &Seat) -> Result<()> {
             match xact::run(|| step(seat, &apply))? {
                 None => process::wait(BUSY_PAUSE),
                 Some(0) if apply.process().settings.takes_captured => return Ok(()),
-                Some(0) => process::wait(IDLE),
-                Some(_) => {}
+                Some(0) => {
+                    process::wait(IDLE);
+                    // Any commit in the database wakes us.
+                    process::wait(BUSY_PAUSE);
+                }
+                Some(_) => shared::tell_others_of_commit(),
             }
         }
     }
@@ -122,16 +138,27 @@ fn step(seat: &Seat, apply: &Rc<Apply>) -> Result<Option<usize>> {
 fn fetch(process: &Process) -> Result<()> {
     let queue = queue::get(process.queue_id)?;
     if !queue.may_dequeue(process.user)? {
-        return Err(Error::denied(format!("the user of {process} may not dequeue from {}", queue.name))
-            .hint("Grant that with cdc_aqadm.grant_queue_privilege."));
+        return Err(Error::denied(format!(
+            "the user of {process} may not dequeue from {}",
+            queue.name
+        ))
+        .hint("Grant that with cdc_aqadm.grant_queue_privilege."));
     }
     for _ in 0..MOST_TRANSACTIONS {
-        let blank = StoredTransaction { id: 0, process_id: process.id, source_database: None, source_id: None, commit_scn: None, commit_time: None };
+        let blank = StoredTransaction {
+            id: 0,
+            process_id: process.id,
+            source_database: None,
+            source_id: None,
+            commit_scn: None,
+            commit_time: None,
+        };
         let mut store = Store::new(blank);
         let is_taken = queue.take_transaction(&process.name, &mut |message| {
             if let Some(header) = message.header() {
                 let own = &mut store.transaction;
-                (own.source_database, own.source_id) = (header.source_database.clone(), header.transaction_id.clone());
+                (own.source_database, own.source_id) =
+                    (header.source_database.clone(), header.transaction_id.clone());
                 (own.commit_scn, own.commit_time) = (header.commit_scn, header.commit_time);
             }
             store.push(&StoredMessage { message, destination: None, skips_execution: false })

@@ -67,6 +67,7 @@ pub fn stop(set: i32, error: &Error, ddl: Option<Lsn>) -> Result<()> {
         Vendor::Oracle => format!(
             "SELECT cdc_publish.alter_change_set({name}, recover_after_error => 'Y'{remove_ddl}, enable_capture => 'Y');"
         ),
+        Vendor::Streams => format!("SELECT cdc_capture_adm.start_capture({name});"),
         Vendor::SqlServer => "SELECT sys.sp_cdc_start_job();".to_owned(),
     };
     let remedy = format!(
@@ -132,15 +133,15 @@ fn fail(seat: &Seat, error: Error) -> Result<()> {
     }
     let failures = xact::run(|| report(seat, &error))?;
     seat.set_failed();
-    if let Some(failures) = failures {
-        let until = Instant::now()
-            + LONGEST_BACKOFF.min(Duration::from_millis(100 << failures.clamp(0, 16)));
-        while Instant::now() < until
-            && seat.generation() == generation
-            && !process::reload_settings()
-        {
-            process::wait(until.saturating_duration_since(Instant::now()));
-        }
-    }
+    failures.inspect(|failures| back_off(seat, generation, *failures));
     Ok(())
+}
+
+/// Ends early if the set has changed since `generation`, or the settings do.
+pub fn back_off(seat: &Seat, generation: u64, failures: i32) {
+    let until =
+        Instant::now() + LONGEST_BACKOFF.min(Duration::from_millis(100 << failures.clamp(0, 16)));
+    while Instant::now() < until && seat.generation() == generation && !process::reload_settings() {
+        process::wait(until.saturating_duration_since(Instant::now()));
+    }
 }

@@ -9,7 +9,7 @@ use crate::catalog::{self, instances, remote, serving, sources, tables};
 use crate::pg::hooks::{self, Ending, Hooks};
 use crate::pg::process::Worker;
 use crate::pg::{Error, Local, Lsn, Result, process, slot, wal, xact};
-use crate::reader::{notes, trigger};
+use crate::reader::{notes, tags, trigger};
 
 const POLL: Duration = Duration::from_millis(5);
 /// How long a worker may take to appear, or a slot to go.
@@ -63,6 +63,7 @@ fn forget_from(subtransaction: u32) {
 
 fn before_end(ending: Ending) -> Result<()> {
     trigger::drain(|spool| synchronous::deliver(spool, ending))?;
+    tags::end_transaction()?;
     if catalog::announcements().iter().all(|set| set.is_synchronous) || process::is_worker() {
         return Ok(());
     }

@@ -71,7 +71,10 @@ fn evict(claim: &Claim, chosen: impl Fn(i32) -> bool) -> bool {
 /// it. Takes all of our slots past the last one.
 fn drain(claim: &Claim) -> Result<()> {
     let slots = || slot::ours_in(claim.database);
-    let seats = || shared::seats_in(claim.database).filter(|seat| !seat.is_remote());
+    let seats = || {
+        shared::seats_in(claim.database)
+            .filter(|seat| !seat.is_remote() && seat.slot_id() != shared::NO_SLOT)
+    };
     if slots().is_empty() {
         return Ok(());
     }

@@ -1,10 +1,11 @@
 //! Where one slot of a set ends and the next begins.
 
 use super::capture;
+use super::delivery::streams::Sink;
 use super::remote::cleanup;
 use super::shared::Seat;
 use crate::catalog::sets::{self, ChangeSet, Interruption, Progress, Vendor};
-use crate::catalog::{loads, sources, tables};
+use crate::catalog::{loads, processes, sources, tables};
 use crate::change::{Change, Commit, Contents, Event, Operation};
 use crate::pg::lock::{self, Mode};
 use crate::pg::spi::Sees;
@@ -13,6 +14,8 @@ use crate::pg::{Error, Lsn, Result, Timestamp, wal, xact};
 use crate::settings;
 use crate::store::positions::{Clock, LEAP};
 use crate::store::{Target, footing, writer};
+
+const GAP: &str = "changes are missing, as there was a gap in capture";
 
 /// Why changes are missing.
 pub struct Gap(pub String);
@@ -42,6 +45,9 @@ impl Gap {
         Error::wrong_state(format!("{}, so changes are missing", self.0)).hint(match set.vendor {
             Vendor::Oracle => format!(
                 "To reload the change tables, run: SELECT cdc_publish.recover_gap({name}); To mark the gap with an X row instead, add method => 'marker'."
+            ),
+            Vendor::Streams => format!(
+                "To go on, with an UNSEEN CHANGE record for each table, run: SELECT cdc_publish.recover_gap({name}, 'marker'); Then instantiate the targets anew."
             ),
             Vendor::SqlServer => format!(
                 "To go on with the low ends after the gap, run: SELECT cdc_publish.recover_gap({name}, 'marker'); Then load the consumers anew."
@@ -107,14 +113,17 @@ fn start_anew(mut set: ChangeSet, progress: &mut Progress) -> Result<()> {
     if interruption.is_some() {
         tables::restart(set.id, Lsn::default())?;
     }
-    let all = tables::in_set(set.id)?;
+    if set.vendor == Vendor::Streams
+        && progress.bookmark.0 as i64 + processes::scn_offset()? <= progress.last_cscn
+    {
+        processes::lift_scns(progress.bookmark, LEAP)?;
+    }
     match interruption {
-        Some(Interruption::Resumption) => all
-            .iter()
-            .filter_map(|table| table.live_source())
+        Some(Interruption::Resumption) => sources::of_set(set.id)?
+            .into_iter()
             .try_for_each(|source| footing::adjust(&sources::members(source)?)),
         Some(method) => {
-            all.iter().for_each(|table| table.key().lock(Mode::Share));
+            tables::in_set(set.id)?.iter().for_each(|table| table.key().lock(Mode::Share));
             close(&set, progress, method == Interruption::Refresh)
         }
         None => Ok(()),
@@ -129,6 +138,9 @@ fn close(set: &ChangeSet, progress: &mut Progress, refreshes: bool) -> Result<()
     // Records are aligned, so no commit has this position, and a load comes after it.
     let commit =
         Commit { position: Lsn(progress.bookmark.0 - 2), time: Timestamp::now(), xid: None };
+    if let Some(sink) = Sink::load(set)? {
+        return sink.mark_gap(commit, GAP);
+    }
     let cscn = Clock::from(set).cscn(commit.position);
     loaded.iter().try_for_each(|target| loads::request(&target.table, false, Some(cscn)))?;
     marked.iter().for_each(|target| lock::relation(target.tail, Mode::RowExclusive));
@@ -137,7 +149,7 @@ fn close(set: &ChangeSet, progress: &mut Progress, refreshes: bool) -> Result<()
         for target in &marked {
             let (operation, cause) = match target.table.is_source_dropped {
                 true => (Operation::Drop, "the table has been dropped"),
-                false => (Operation::Skip, "changes are missing, as there was a gap in capture"),
+                false => (Operation::Skip, GAP),
             };
             let event = Event::new(target.source, operation, cause.to_owned(), Contents::Unknown);
             writer.write(Change::Event {

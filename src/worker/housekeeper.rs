@@ -20,6 +20,13 @@ pub fn run(purge: bool) -> Result<()> {
         process::report_activity(TASK);
         attempt(TASK, store::cleanup::run_job);
     }
+    attempt(
+        "forgetting the tables that Streams no longer captures",
+        || match catalog::is_installed() {
+            true => catalog::processes::forget_ended_tables(),
+            false => Ok(()),
+        },
+    );
     for table in all {
         attempt_on(table.id, || {
             process::report_activity(&format!("tending {}", relation::display(table.relation)));

@@ -6,6 +6,7 @@
 //! from time to time a housekeeper, which purges.
 
 pub mod adoption;
+mod applying;
 mod capture;
 mod commit;
 mod delivery;
@@ -38,6 +39,7 @@ enum Job {
     Launch,
     Supervise { database: Oid },
     Capture { database: Oid, set: i32, slot_id: i64 },
+    Apply { database: Oid, set: i32 },
     KeepHouse { database: Oid, purge: bool },
     CleanUp { database: Oid },
     Reserve { database: Oid },
@@ -55,6 +57,7 @@ impl process::Job for Job {
             Self::Supervise { .. } | Self::Pass { .. } => "pg_cdc supervisor",
             Self::CleanUp { .. } | Self::Reserve { .. } => "pg_cdc slot keeper",
             Self::Load { .. } => "pg_cdc loader",
+            Self::Apply { .. } => "pg_cdc apply",
             Self::Capture { .. } => "pg_cdc capture",
             Self::KeepHouse { .. } | Self::Tend { .. } => "pg_cdc housekeeper",
         }
@@ -65,6 +68,7 @@ impl process::Job for Job {
             Self::Launch => None,
             Self::Supervise { database }
             | Self::Capture { database, .. }
+            | Self::Apply { database, .. }
             | Self::Load { database, .. }
             | Self::Pass { database, .. }
             | Self::CleanUp { database }
@@ -81,6 +85,7 @@ impl process::Job for Job {
             Self::Supervise { .. } => supervisor::run(),
             Self::CleanUp { .. } => remote::cleanup::run(),
             Self::Reserve { .. } => reservations::create_slots(),
+            Self::Apply { set, .. } => applying::run(set),
             Self::Load { set, .. } => loader::run(set),
             Self::Pass { set, .. } => one_pass::begin(set),
             Self::Capture { set, slot_id, .. } => capture::run(set, slot_id),

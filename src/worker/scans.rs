@@ -120,7 +120,7 @@ pub fn record(set: &ChangeSet, scan: Scan) -> i64 {
 
 pub fn record_failure(set: &ChangeSet, error: &Error) -> Result<()> {
     match set.vendor {
-        Vendor::Oracle => Ok(()),
+        Vendor::Oracle | Vendor::Streams => Ok(()),
         Vendor::SqlServer => instances::add_scan_error(
             set.id,
             record(set, Scan { errors: 1, ..Scan::default() }),

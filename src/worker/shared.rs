@@ -168,6 +168,9 @@ pub struct Seat {
     scan_log: scans::Log,
 }
 
+/// The `slot_id` in the seat of an apply's worker.
+pub const NO_SLOT: i64 = 0;
+
 static OWN_SEAT: Local<Option<&'static Seat>> = Local::new(None);
 
 /// The seats of the current database's workers.
@@ -179,6 +182,11 @@ pub fn seats_in(database: Oid) -> impl Iterator<Item = &'static Seat> {
     let database = database.to_u32();
     let all = shmem::get::<Area>().map_or(&[][..], |(_, seats)| seats);
     all.iter().filter(move |seat| database != 0 && seat.database.load(SeqCst) == database)
+}
+
+/// For a worker that has changed users' tables. Its commits are not flushed.
+pub fn tell_others_of_commit() {
+    seats().filter(|seat| seat.pid() != process::pid()).for_each(|seat| seat.tell_of_commit(true));
 }
 
 pub fn scan_logs() -> impl Iterator<Item = &'static scans::Log> {

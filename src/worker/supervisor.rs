@@ -1,7 +1,7 @@
 //! Brings one database's workers and slots in line with its catalog, and exits.
 
 use super::remote::cleanup;
-use super::shared::{self, Finding};
+use super::shared::{self, Finding, NO_SLOT};
 use super::{Job, adoption, duty, prerequisites};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::{self, tables};
@@ -21,6 +21,9 @@ pub fn run() -> Result<()> {
             if let Some(slot_id) = spi::at_one_moment(|| review(set.id, ticket))? {
                 start_worker(set, slot_id)?;
             }
+        }
+        if is_installed {
+            super::applying::supervise()?;
         }
         let has_reservations = super::reservations::supervise(is_installed)?;
         let has_leftovers = is_installed && cleanup::supervise(ticket)?;
@@ -66,7 +69,10 @@ fn start_worker(set: &ChangeSet, slot_id: i64) -> Result<()> {
 
 fn remove_leftovers(sets: &[ChangeSet]) {
     for seat in shared::seats() {
-        if !sets.iter().any(|set| (set.id, set.slot_id) == (seat.set(), Some(seat.slot_id()))) {
+        if !sets
+            .iter()
+            .any(|set| (set.id, set.slot_id.unwrap_or(NO_SLOT)) == (seat.set(), seat.slot_id()))
+        {
             // A worker leaves by itself and calls us back, unless it is held up creating its slot.
             match process::awaited_transaction(seat.address()) {
                 Some(_) => process::terminate(seat.pid()),

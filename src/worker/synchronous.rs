@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::{Job, adoption, commit};
+use crate::catalog::processes::{self, Kind};
 use crate::catalog::{self, tables};
 use crate::change::{Commit, Event, Shape};
 use crate::pg::decoding::Images;
@@ -11,21 +12,30 @@ use crate::pg::hooks::Ending;
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::Relation;
 use crate::pg::tape::Player;
-use crate::pg::{Error, Local, Oid, Result, Timestamp, error, notify, process, xact};
-use crate::reader::{Spool, shapes, trigger};
+use crate::pg::{Error, Local, Oid, Result, Timestamp, error, memory, notify, process, wal, xact};
+use crate::queue;
+use crate::reader::{Spool, shapes, tags, trigger};
+use crate::rules::capture::Capture;
 use crate::store::{Target, positions, writer};
 
 struct Cache {
     /// The synchronous change tables of each source.
     targets: BTreeMap<u32, Rc<[Rc<Target>]>>,
+    /// The synchronous captures of Streams.
+    captures: Option<Rc<[Capture]>>,
     /// See [`catalog::bell`].
     bell: Option<Oid>,
     generation: u64,
     is_adopted: bool,
 }
 
-static CACHE: Local<Cache> =
-    Local::new(Cache { targets: BTreeMap::new(), bell: None, generation: 0, is_adopted: false });
+static CACHE: Local<Cache> = Local::new(Cache {
+    targets: BTreeMap::new(),
+    captures: None,
+    bell: None,
+    generation: 0,
+    is_adopted: false,
+});
 
 static PLAYER: Local<Option<Player>> = Local::new(None);
 
@@ -35,6 +45,7 @@ pub fn invalidate(relation: Option<Oid>) {
         let is_rung = relation.is_none() || relation == cache.bell;
         if is_rung {
             cache.targets.clear();
+            cache.captures = None;
             cache.generation += 1;
             cache.is_adopted = false;
         }
@@ -66,8 +77,30 @@ fn targets_of(source: Oid) -> Result<Rc<[Rc<Target>]>> {
     Ok(targets)
 }
 
+/// [`targets_of`] has found the bell.
+fn captures() -> Result<Rc<[Capture]>> {
+    let (known, bell, before) =
+        CACHE.with(|cache| (cache.captures.clone(), cache.bell, cache.generation));
+    if let Some(known) = known {
+        return Ok(known);
+    }
+    let all = if bell.is_some() { processes::all()? } else { Vec::new() };
+    let captures: Rc<[_]> = all
+        .into_iter()
+        .filter(|process| process.kind == Kind::SyncCapture)
+        .map(Capture::load)
+        .collect::<Result<_>>()?;
+    if generation() == before {
+        CACHE.with(|cache| cache.captures = Some(Rc::clone(&captures)));
+    }
+    Ok(captures)
+}
+
 fn shape_of(table: &Relation) -> Result<Option<Rc<Shape>>> {
-    shapes::of(table, |candidate| Ok(!targets_of(candidate)?.is_empty()))
+    shapes::of(table, |candidate| {
+        Ok(!targets_of(candidate)?.is_empty()
+            || captures()?.iter().any(|capture| capture.reads(candidate)))
+    })
 }
 
 pub fn capture_row(table: &Relation, images: &Images) -> Result<()> {
@@ -76,6 +109,9 @@ pub fn capture_row(table: &Relation, images: &Images) -> Result<()> {
     for columns in &shape.sources {
         with_statement |=
             targets_of(columns.source)?.iter().any(|target| target.needs_statements());
+        with_statement |= captures()?
+            .iter()
+            .any(|capture| capture.needs_statements() && capture.reads(columns.source));
     }
     trigger::record_row(&shape, images, with_statement)
 }
@@ -108,6 +144,7 @@ fn write(spool: &mut Spool, ending: Ending) -> Result<()> {
         CACHE.with(|cache| cache.is_adopted = true);
     }
     let targets = lock_targets(spool)?;
+    captures()?.iter().try_for_each(|capture| enqueue(capture, spool))?;
     if targets.is_empty() {
         return Ok(());
     }
@@ -130,6 +167,31 @@ fn write(spool: &mut Spool, ending: Ending) -> Result<()> {
     for growth in grown {
         commit::start_afterwards(Job::Tend { database: process::database(), growth });
     }
+    Ok(())
+}
+
+fn enqueue(capture: &Capture, spool: &mut Spool) -> Result<()> {
+    if !spool.sources().any(|source| capture.reads(source)) {
+        return Ok(());
+    }
+    let process = &capture.client.process;
+    let queue = queue::get(process.queue_id)?;
+    if !queue.may_enqueue(process.user)? {
+        return Err(Error::denied(format!(
+            "the user of {process} may not enqueue in {}",
+            queue.name
+        ))
+        .hint("Grant that with cdc_aqadm.grant_queue_privilege, or drop the capture."));
+    }
+    capture.check_rights(spool.sources())?;
+    let commit = Commit { position: wal::end(), time: Timestamp::now(), xid: Some(xact::top_id()) };
+    let mut player = PLAYER.take().unwrap_or_default();
+    xact::with_snapshot(|| {
+        capture.replay(commit, spool, &mut player, tags::current(), &mut |message| {
+            memory::briefly(|| queue.enqueue_any(&message.into_full()?))
+        })
+    })?;
+    PLAYER.replace(Some(player));
     Ok(())
 }
 

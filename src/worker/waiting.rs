@@ -18,7 +18,7 @@ const BLOCKER_POLL: Duration = Duration::from_millis(200);
 /// The error that tells a caller why a set has stopped, if it has.
 pub fn stop_error(set: &ChangeSet) -> Result<Option<Error>> {
     Ok(sets::problem(set.id)?.filter(|problem| problem.has_stopped).map(|problem| {
-        Error::wrong_state(format!("change set \"{}\" has stopped: {}", set.name, problem.message))
+        Error::wrong_state(format!("{} has stopped: {}", set.label(), problem.message))
             .oracle(31514)
             .hint(problem.remedy.unwrap_or_default())
     }))
@@ -32,6 +32,15 @@ pub fn disabled_error(set: &ChangeSet) -> Error {
     if set.vendor == Vendor::SqlServer {
         return Error::wrong_state("the capture job is stopped")
             .hint("Run: SELECT sys.sp_cdc_start_job();");
+    }
+    if set.vendor == Vendor::Streams {
+        let call = if set.slot_id.is_some() {
+            "cdc_capture_adm.start_capture"
+        } else {
+            "cdc_apply_adm.start_apply"
+        };
+        return Error::wrong_state(format!("{} is disabled", set.label()))
+            .hint(format!("Run: SELECT {call}({});", quote_literal(&quote_identifier(&set.name))));
     }
     if set.is_enabled {
         let source = quote_literal(&quote_identifier(&set.source_name));
@@ -92,10 +101,13 @@ pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
 pub fn timed_out(set: &ChangeSet) -> Result<Error> {
     let problem = sets::problem(set.id)?
         .map(|problem| format!("It is being retried after: {}.", problem.message));
-    let message = format!("timed out waiting for change set \"{}\" to catch up", set.name);
+    let message = format!("timed out waiting for {} to catch up", set.label());
     Ok(Error::new(SqlState::ERRCODE_QUERY_CANCELED, message)
         .detail(problem.unwrap_or_else(|| "It is still working through its backlog.".to_owned()))
-        .hint("See its state and lag in cdc_monitor.change_sets."))
+        .hint(match set.vendor {
+            Vendor::Streams => "See its state and lag in cdc_monitor.streams.",
+            _ => "See its state and lag in cdc_monitor.change_sets.",
+        }))
 }
 
 /// The server cannot see this deadlock, since we poll.
@@ -182,9 +194,6 @@ fn has_reached(set: &ChangeSet, target: &mut Target) -> Result<bool> {
 }
 
 pub fn not_committed(set: &ChangeSet) -> Error {
-    Error::wrong_state(format!(
-        "change set \"{}\" is waiting for this transaction to commit",
-        set.name
-    ))
-    .hint("Commit first.")
+    Error::wrong_state(format!("{} is waiting for this transaction to commit", set.label()))
+        .hint("Commit first.")
 }

@@ -199,9 +199,15 @@ impl RemoteReader {
             }
             Message::Logical { prefix, content } if Some(&prefix) == self.prefix.as_ref() => {
                 let notes::Message { subtransaction, mut note } = serde_json::from_slice(content)?;
-                // A note for one of the source's own change tables is none of ours.
-                if !matches!(&note, Note::Event(event) if event.only_table.is_some() || !self.tables.contains_key(&event.source))
-                {
+                let is_ours = match &note {
+                    Note::Statement(_) => true,
+                    // One for a change table of the source's own is not.
+                    Note::Event(event) => {
+                        event.only_table.is_none() && self.tables.contains_key(&event.source)
+                    }
+                    Note::Ddl(_) | Note::EndOfTag(_) => false,
+                };
+                if is_ours {
                     let (_, tag) = self.spool(sub.map(|_| subtransaction))?;
                     if let Note::Event(event) = &mut note
                         && let Some(table) = self.table(event.source).filter(|_| event.reshapes)

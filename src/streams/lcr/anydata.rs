@@ -1,9 +1,9 @@
 //! Putting values into `anydata`, and getting them out.
 
 use super::kinds::{self, Kind};
-use super::type_name::TypeName;
 use crate::arguments::BAD_STREAMS_PARAMETER;
 use crate::change::lcr::{AnyData, DdlLcr, RowLcr, Typed};
+use crate::change::type_name::TypeName;
 use crate::pg::any::Any;
 use crate::pg::call::{Call, Record, export};
 use crate::pg::datum::DeclaredType;

@@ -1,7 +1,7 @@
 //! Reading a value as the type that a caller asks for, which must be of the value's kind.
 
-use super::type_name;
 use crate::change::lcr::Typed;
+use crate::change::type_name;
 use crate::pg::any::Any;
 use crate::pg::types::{self, Type};
 use crate::pg::{Error, Result, SqlState};

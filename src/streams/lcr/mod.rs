@@ -9,7 +9,6 @@ mod json;
 mod kinds;
 mod record;
 mod row_text;
-mod type_name;
 mod xml;
 
 use serde::de::DeserializeOwned;

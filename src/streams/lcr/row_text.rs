@@ -4,9 +4,9 @@
 //! carries never become code.
 
 use super::kinds::Kind;
-use super::type_name;
 use crate::arguments::BAD_STREAMS_PARAMETER;
 use crate::change::lcr::{RowLcr, Unit};
+use crate::change::type_name;
 use crate::pg::call::{Call, export};
 use crate::pg::text::{quote_identifier, quote_list, quote_literal};
 use crate::pg::{Error, Result};

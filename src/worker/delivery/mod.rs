@@ -3,6 +3,7 @@
 mod admission;
 mod heartbeat;
 mod meter;
+pub mod streams;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -14,6 +15,7 @@ use self::admission::Halt;
 pub use self::admission::{admit, is_within_dates};
 use self::heartbeat::Heartbeat;
 use self::meter::Meter;
+use self::streams::Sink;
 use super::duty::{self, Assignment, Duty};
 use super::gap::Gap;
 use super::notifications::{self, Notifier};
@@ -63,8 +65,8 @@ pub trait Feed: Sized {
         None
     }
     /// In a transaction: how many of the waiting transactions may be written now.
-    fn ready_count(&mut self) -> usize {
-        self.queue().waiting().len()
+    fn ready_count(&mut self, most: usize) -> usize {
+        self.queue().waiting().len().min(most)
     }
     /// Whether a bookmark would do the slot good, however little has been read since the last.
     fn wants_bookmark(&mut self) -> bool {
@@ -123,6 +125,8 @@ pub struct Delivery<F> {
     pub set: ChangeSet,
     is_configured: bool,
     pub targets: Vec<Rc<Target>>,
+    /// What a Streams capture has instead of targets.
+    sink: Option<Rc<Sink>>,
     has_old_problem: bool,
     is_load_due: bool,
     pub progress: Progress,
@@ -160,6 +164,7 @@ impl<F: Feed> Delivery<F> {
             set,
             is_configured: false,
             targets: Vec::new(),
+            sink: None,
             has_old_problem: false,
             is_load_due: false,
             progress,
@@ -212,8 +217,11 @@ impl<F: Feed> Delivery<F> {
         };
         let waiting = self.feed.queue().waiting().len();
         if (waiting > 0 || self.is_bookmark_due())
-            && let Some(halt) =
-                self.commit(if is_parking { Self::try_park } else { Self::try_write })?
+            && let Some(halt) = match self.sink.clone() {
+                _ if is_parking => self.commit(Self::try_park)?,
+                Some(sink) => self.stream(&sink).map(|()| None)?,
+                None => self.commit(Self::try_write)?,
+            }
         {
             return self.halt(halt);
         }
@@ -273,6 +281,7 @@ impl<F: Feed> Delivery<F> {
                     return Ok(false);
                 };
                 self.targets = Target::load_all(|| tables::in_set(set.id))?;
+                self.sink = Sink::load(&set)?.map(Rc::new);
                 self.feed.configure(&set, &self.targets)?;
                 self.heartbeat.configure(&set)?;
                 self.has_old_problem = sets::problem(set.id)?.is_some();
@@ -360,7 +369,7 @@ impl<F: Feed> Delivery<F> {
 
     /// `None` if a change table is locked.
     fn try_write(&mut self) -> Result<Option<Written>> {
-        let ready = self.feed.ready_count();
+        let ready = self.feed.ready_count(usize::MAX);
         let (count, halt) = admit(&self.set, &self.targets, &self.feed.queue().waiting()[..ready]);
         let Some(grown) = self.write_rows(count)? else { return Ok(None) };
         self.save_progress(count)?;
@@ -372,7 +381,7 @@ impl<F: Feed> Delivery<F> {
         if !sets::key(self.set.id).try_lock(Mode::Share) || self.is_stale() {
             return Ok(None);
         }
-        let count = self.feed.ready_count();
+        let count = self.feed.ready_count(usize::MAX);
         let batch = &mut self.feed.queue().waiting()[..count];
         save_layouts(self.set.id, batch)?;
         let bytes = parking::park(&self.set, &self.targets, batch, &mut self.player)?;

@@ -63,7 +63,7 @@ fn find_cut(
     sources: &FxHashSet<Oid>,
     snapshot: &Snapshot,
 ) -> Option<(usize, Lsn)> {
-    let (head, ready) = (delivery.feed.position(), delivery.feed.ready_count());
+    let (head, ready) = (delivery.feed.position(), delivery.feed.ready_count(usize::MAX));
     let waiting = &*delivery.feed.queue().waiting();
     let on_sources = || {
         let all = waiting.iter().enumerate();

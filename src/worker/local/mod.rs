@@ -10,7 +10,8 @@ use super::duty::{Assignment, Duty};
 use super::gap::{self, Gap};
 use super::shared::Seat;
 use super::{parking, prerequisites};
-use crate::catalog::sets::ChangeSet;
+use crate::catalog::processes;
+use crate::catalog::sets::{ChangeSet, Vendor};
 use crate::pg::decoding::{self, Decoder};
 use crate::pg::xact::{self, Snapshot};
 use crate::pg::{Lsn, Result, Timestamp, process, setting, slot, wal};
@@ -106,8 +107,14 @@ impl Feed for LocalFeed {
         (self.time, self.limit) = (Timestamp::now(), wal::flushed());
     }
 
-    fn configure(&mut self, _: &ChangeSet, targets: &[Rc<Target>]) -> Result<()> {
-        self.reader.set_sources(targets.iter().map(|target| target.source));
+    fn configure(&mut self, set: &ChangeSet, targets: &[Rc<Target>]) -> Result<()> {
+        match set.vendor {
+            Vendor::Streams => {
+                let sources = processes::tables(set.id)?.into_iter().map(|table| table.source);
+                self.reader.set_sources(sources, Some(processes::every_table()?));
+            }
+            _ => self.reader.set_sources(targets.iter().map(|target| target.source), None),
+        }
         Ok(())
     }
 
@@ -133,11 +140,12 @@ impl Feed for LocalFeed {
     }
 
     /// A commit is in the WAL before it is visible, and for long if a standby is slow to answer.
-    fn ready_count(&mut self) -> usize {
+    fn ready_count(&mut self, most: usize) -> usize {
         let snapshot = Snapshot::latest();
         self.queue()
             .waiting()
             .iter()
+            .take(most)
             .take_while(|transaction| transaction.is_seen_by(&snapshot))
             .count()
     }

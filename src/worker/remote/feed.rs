@@ -309,12 +309,13 @@ impl Feed for RemoteFeed {
         self.head.filter(|(head, _)| *head <= self.reader.position)
     }
 
-    fn ready_count(&mut self) -> usize {
+    fn ready_count(&mut self, most: usize) -> usize {
         let cut = self.load.as_ref().map(|load| load.position);
         self.reader
             .queue
             .waiting()
             .partition_point(|waiting| cut.is_none_or(|cut| waiting.commit.position < cut))
+            .min(most)
     }
 
     fn wants_bookmark(&mut self) -> bool {

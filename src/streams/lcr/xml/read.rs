@@ -5,10 +5,11 @@ use roxmltree::{Document, Node};
 use super::{ATTRIBUTES, COLUMNS, Form, INSTANCE, List, ORACLE, OURS, describe};
 use crate::arguments::{Arguments, BAD_STREAMS_PARAMETER};
 use crate::change::lcr::Typed;
+use crate::change::type_name;
 use crate::pg::{Error, Result, SqlState, unicode};
 use crate::streams::lcr::fields::{self, FURTHER_FIELDS, ORACLE_FIELDS};
 use crate::streams::lcr::record::Lcr;
-use crate::streams::lcr::{attributes, columns, hex, type_name};
+use crate::streams::lcr::{attributes, columns, hex};
 
 pub fn document(given: &str, arguments: Arguments) -> Result<Lcr> {
     let given = unicode::from_text(given);

@@ -2,12 +2,12 @@
 
 use super::{ATTRIBUTES, COLUMNS, Form, INSTANCE, List, ORACLE, OURS, describe};
 use crate::change::lcr::{Side, Typed};
+use crate::change::type_name::TypeName;
 use crate::pg::text::oracle_name;
 use crate::pg::unicode;
 use crate::streams::lcr::fields::{FURTHER_FIELDS, Field, ORACLE_FIELDS};
 use crate::streams::lcr::hex;
 use crate::streams::lcr::record::Lcr;
-use crate::streams::lcr::type_name::TypeName;
 
 pub fn document(mut lcr: Lcr) -> String {
     let mut content = fields(&mut lcr, &ORACLE_FIELDS, "");

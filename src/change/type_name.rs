@@ -3,11 +3,11 @@
 //! Anyone can write one, so they do not go to the server's parser, which would run the named
 //! type's modifier function, and fail for a type that has gone.
 
-use crate::arguments::BAD_STREAMS_PARAMETER;
 use crate::pg::text::{self, QualifiedName, oracle_name};
 use crate::pg::types::{self, Type};
 use crate::pg::{Error, Result, SqlState};
 
+pub const BAD_STREAMS_PARAMETER: u32 = 23605;
 const CATALOG: &str = "pg_catalog";
 
 /// The SQL standard's names, and the catalog's for the same types.
