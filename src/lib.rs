@@ -7,6 +7,7 @@ mod dictionary;
 mod mssql;
 mod pg;
 mod publish;
+mod queue;
 mod reader;
 mod remote;
 mod settings;
