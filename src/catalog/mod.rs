@@ -11,6 +11,7 @@ pub mod limits;
 pub mod loads;
 pub mod merges;
 pub mod parked;
+pub mod queues;
 pub mod remote;
 pub mod segments;
 pub mod serving;

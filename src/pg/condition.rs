@@ -19,18 +19,9 @@ pub struct Condition {
 /// Takes what a CHECK constraint would, if it is immutable. The caller has the table locked, and
 /// after an error must raise one.
 pub fn parse(table: &Relation, given: &str) -> Result<Condition> {
-    let given = text::c_string(given);
-    // SAFETY: the steps of `cookConstraint`. In this mode the parser gives one SELECT.
+    // SAFETY: the steps of `cookConstraint`.
     error::catch(|| unsafe {
-        let statements = ffi::raw_parser(given.as_ptr(), ffi::RAW_PARSE_PLPGSQL_EXPR);
-        let select = pointers::<pg_sys::RawStmt>(statements)
-            .pop()
-            .map(|statement| (*statement).stmt.cast::<pg_sys::SelectStmt>());
-        let raw = select.and_then(|select| only_expression(&*select));
-        let raw = raw.ok_or_else(|| {
-            Error::new(SqlState::ERRCODE_SYNTAX_ERROR, "it is not one expression")
-        })?;
-
+        let raw = raw_expression(given)?;
         let state = pg_sys::make_parsestate(null_mut());
         let item = pg_sys::addRangeTableEntryForRelation(
             state,
@@ -64,6 +55,23 @@ pub fn parse(table: &Relation, given: &str) -> Result<Condition> {
         let sql = role::run_as(role::current(), || setting::with(&setting::FIXED_FORMATS, write))?;
         Ok(Condition { sql: sql.unwrap_or_default(), columns })
     })
+}
+
+/// Whether the text is one expression, and so stays one between parentheses on lines of their own.
+/// After an error the caller must raise one.
+pub fn check_syntax(given: &str) -> Result<()> {
+    error::catch(|| raw_expression(given).map(drop))
+}
+
+fn raw_expression(given: &str) -> Result<*mut pg_sys::Node> {
+    let given = text::c_string(given);
+    // SAFETY: in this mode the parser gives one SELECT.
+    let raw = unsafe {
+        let statements = ffi::raw_parser(given.as_ptr(), ffi::RAW_PARSE_PLPGSQL_EXPR);
+        let statement = pointers::<pg_sys::RawStmt>(statements).pop();
+        statement.and_then(|statement| only_expression(&*(*statement).stmt.cast()))
+    };
+    raw.ok_or_else(|| Error::new(SqlState::ERRCODE_SYNTAX_ERROR, "it is not one expression"))
 }
 
 unsafe fn only_expression(select: &pg_sys::SelectStmt) -> Option<*mut pg_sys::Node> {

@@ -36,11 +36,13 @@ guarded! {
     fn XLogBeginInsert();
     fn XLogRegisterData(data: *const c_char, length: u32);
     fn XLogInsert(resource_manager: u8, info: u8) -> XLogRecPtr;
+    fn datumCopy(value: Datum, by_value: bool, length: c_int) -> Datum;
     fn datum_image_eq(left: Datum, right: Datum, by_value: bool, length: c_int) -> bool;
     fn find_all_inheritors(parent: Oid, mode: LOCKMODE, parent_counts: *mut *mut List) -> *mut List;
     fn toast_flatten_tuple(tuple: pg_sys::HeapTuple, columns: pg_sys::TupleDesc) -> pg_sys::HeapTuple;
     fn detoast_external_attr(value: *mut pg_sys::varlena) -> *mut pg_sys::varlena;
     fn raw_parser(text: *const c_char, mode: c_int) -> *mut List;
+    fn nextval_internal(sequence: Oid, check_permissions: bool) -> i64;
     fn get_partition_ancestors(relation: Oid) -> *mut List;
     fn Async_Notify(channel: *const c_char, payload: *const c_char);
     fn SetTuplestoreDestReceiverParams(

@@ -101,6 +101,12 @@ impl Key {
         self.acquire(mode, false, true)
     }
 
+    /// Undoes one [`Self::lock`] or successful [`Self::try_lock`] of this subtransaction.
+    pub fn unlock(self, mode: Mode) {
+        // SAFETY: the server only warns about a lock that is not held.
+        unsafe { pg_sys::LockRelease(&self.tag(), mode as i32, false) };
+    }
+
     /// Locks exclusively until the process exits.
     pub fn lock_for_process(self) {
         self.acquire(Mode::Exclusive, true, false);

@@ -8,7 +8,9 @@
 #![allow(unsafe_code)]
 
 pub mod aggregate;
+pub mod blob;
 pub mod call;
+pub mod composite;
 pub mod condition;
 pub mod database;
 pub mod datum;
@@ -19,17 +21,20 @@ mod ffi;
 pub mod hooks;
 pub mod indexing;
 pub mod inserter;
+pub mod keyed;
 pub mod link;
 mod local;
 pub mod lock;
 pub mod memory;
 pub mod notify;
+pub mod predicate;
 pub mod process;
 pub mod relation;
 pub mod result_set;
 pub mod role;
 pub mod row;
 pub mod scan;
+pub mod sequence;
 pub mod setting;
 pub mod shmem;
 pub mod slot;

@@ -40,8 +40,12 @@ pub fn quoted_name(role: Oid) -> String {
 
 /// Whether the current role has the rights of `role`, as a superuser always has.
 pub fn acts_for(role: Oid) -> bool {
+    has_rights_of(current(), role)
+}
+
+pub fn has_rights_of(member: Oid, role: Oid) -> bool {
     // SAFETY: a catalog look-up.
-    unsafe { pg_sys::has_privs_of_role(current(), role) }
+    unsafe { pg_sys::has_privs_of_role(member, role) }
 }
 
 pub fn is_superuser(role: Oid) -> bool {

@@ -32,8 +32,8 @@ pub enum Sql<'a> {
 
 /// One row of a result.
 pub struct ResultRow {
-    tuple: pg_sys::HeapTuple,
-    columns: pg_sys::TupleDesc,
+    pub(super) tuple: pg_sys::HeapTuple,
+    pub(super) columns: pg_sys::TupleDesc,
 }
 
 impl ResultRow {

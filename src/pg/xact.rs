@@ -78,6 +78,24 @@ pub fn current_id() -> Xid {
     unsafe { pg_sys::GetCurrentTransactionId().into() }
 }
 
+/// Whether the transaction has written anything.
+pub fn has_id() -> bool {
+    // SAFETY: reads a variable of the process.
+    unsafe { pg_sys::GetTopFullTransactionIdIfAny().value != 0 }
+}
+
+/// Lets new snapshots see what this transaction has written so far.
+pub fn show_own_changes() {
+    // SAFETY: called inside a transaction.
+    unsafe { pg_sys::CommandCounterIncrement() }
+}
+
+/// Raises the server's error if the transaction is read-only, as all are on a standby.
+pub fn check_writable(command: &std::ffi::CStr) {
+    // SAFETY: reads a variable of the process.
+    unsafe { pg_sys::PreventCommandIfReadOnly(command.as_ptr()) }
+}
+
 /// The 64-bit form of an id that was assigned in the past.
 pub fn widen(xid: Xid) -> u64 {
     // SAFETY: reads shared memory under its lock.

@@ -9,6 +9,7 @@ use crate::catalog::{self, remote, serving};
 use crate::pg::hooks::{self, Ending, Hooks};
 use crate::pg::process::Worker;
 use crate::pg::{Error, Local, Lsn, Result, process, slot, wal, xact};
+use crate::queue;
 use crate::reader::{notes, trigger};
 
 const POLL: Duration = Duration::from_millis(5);
@@ -47,7 +48,10 @@ pub fn install() {
             trigger::roll_back_to(subtransaction);
             forget_from(subtransaction);
         },
-        invalidated: synchronous::invalidate,
+        invalidated: |relation| {
+            synchronous::invalidate(relation);
+            queue::invalidate(relation);
+        },
     });
 }
 
@@ -59,10 +63,12 @@ pub(super) fn start_afterwards(job: Job) {
 fn forget_from(subtransaction: u32) {
     notes::reset();
     catalog::retract(subtransaction);
+    queue::roll_back_to(subtransaction);
 }
 
 fn before_end(ending: Ending) -> Result<()> {
     trigger::drain(|spool| synchronous::deliver(spool, ending))?;
+    queue::before_end()?;
     if catalog::announcements().iter().all(|set| set.is_synchronous) || process::is_worker() {
         return Ok(());
     }
@@ -103,6 +109,7 @@ fn before_end(ending: Ending) -> Result<()> {
 }
 
 fn committed() {
+    queue::committed();
     AWAITED.with(|awaited| {
         awaited.iter_mut().for_each(|awaited| awaited.ticket = shared::draw_ticket())
     });

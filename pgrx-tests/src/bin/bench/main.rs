@@ -3,6 +3,7 @@
 mod drain;
 mod merge;
 mod mssql;
+mod queues;
 mod refresh;
 mod sync;
 mod windows;
@@ -14,7 +15,7 @@ use std::time::Instant;
 use pg_cdc_tests::{Cluster, ClusterBuilder, server_major};
 
 const USAGE: &str =
-    "usage: bench [drain] [sync] [refresh] [windows] [merge] [mssql] [--percent 1..100]";
+    "usage: bench [drain] [sync] [refresh] [windows] [merge] [mssql] [queues] [--percent 1..100]";
 
 /// How much of the full workload to run.
 #[derive(Clone, Copy)]
@@ -55,9 +56,14 @@ fn tuned(builder: ClusterBuilder) -> ClusterBuilder {
 
 /// Runs pgbench's standard transactions from one client, and returns the seconds that they took.
 fn run_pgbench(cluster: &Cluster, database: &str, transactions: u32) -> f64 {
+    run_pgbench_with(cluster, database, transactions, &[])
+}
+
+fn run_pgbench_with(cluster: &Cluster, database: &str, transactions: u32, more: &[&str]) -> f64 {
     let conninfo = format!("dbname={database} options='-c synchronous_commit=off'");
     let count = transactions.to_string();
-    let report = cluster.pgbench(&["-n", "-M", "prepared", "-t", &count, &conninfo]);
+    let report =
+        cluster.pgbench(&[more, &["-n", "-M", "prepared", "-t", &count, &conninfo]].concat());
     let rate: f64 = report
         .lines()
         .find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok())
@@ -89,13 +95,22 @@ fn parse_arguments() -> Option<(Vec<Part>, Size)> {
             "refresh" => parts.push(refresh::run),
             "merge" => parts.push(merge::run),
             "mssql" => parts.push(mssql::run),
+            "queues" => parts.push(queues::run),
             "windows" => parts.push(windows::run),
             "--percent" => percent = arguments.next()?.parse().ok()?,
             _ => return None,
         }
     }
     if parts.is_empty() {
-        parts = vec![drain::run, sync::run, refresh::run, windows::run, merge::run, mssql::run];
+        parts = vec![
+            drain::run,
+            sync::run,
+            refresh::run,
+            windows::run,
+            merge::run,
+            mssql::run,
+            queues::run,
+        ];
     }
     let valid = (1..=100).contains(&percent);
     valid.then_some((parts, Size { percent }))

@@ -1,5 +1,10 @@
 //! Streams and queues.
 
+mod queues;
+mod queues_groups;
+mod queues_recovery;
+mod queues_rights;
+
 use pg_cdc_tests::{Cluster, Session};
 
 use super::fixture;
