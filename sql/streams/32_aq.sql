@@ -127,11 +127,12 @@ CREATE FUNCTION cdc_aq.enqueue_array(
 COMMENT ON FUNCTION cdc_aq.enqueue_array IS
     'adds several messages to a queue';
 
+-- These two have no defaults, since the parser finds the payload's type by its place in the call.
 CREATE FUNCTION cdc_aq.dequeue(
     queue_name text,
-    dequeue_options cdc_aq.dequeue_options_t DEFAULT NULL,
+    dequeue_options cdc_aq.dequeue_options_t,
     OUT message_properties cdc_aq.message_properties_t,
-    INOUT payload anyelement DEFAULT NULL::bytea,
+    INOUT payload anyelement,
     OUT msgid bytea
 ) RETURNS record
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_aq_dequeue';
@@ -140,10 +141,10 @@ COMMENT ON FUNCTION cdc_aq.dequeue IS
 
 CREATE FUNCTION cdc_aq.dequeue_array(
     queue_name text,
-    dequeue_options cdc_aq.dequeue_options_t DEFAULT NULL,
-    array_size integer DEFAULT 1,
+    dequeue_options cdc_aq.dequeue_options_t,
+    array_size integer,
     OUT message_properties cdc_aq.message_properties_t,
-    INOUT payload anyelement DEFAULT NULL::bytea,
+    INOUT payload anyelement,
     OUT msgid bytea
 ) RETURNS SETOF record
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_aq_dequeue_array';

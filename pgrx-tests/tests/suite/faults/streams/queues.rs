@@ -69,13 +69,13 @@ fn payloads_of_each_kind_come_back_exactly() {
         db.run(&format!(
             "RESET ALL; SELECT cdc_aq.enqueue('{name}', payload => NULL::{type_name})"
         ));
-        let next = format!("FROM cdc_aq.dequeue('{name}', payload => NULL::{type_name})");
+        let next = format!("FROM cdc_aq.dequeue('{name}', NULL, NULL::{type_name})");
         let same = format!("SELECT payload::text = {value}::{type_name}::text, msgid {next}");
         assert_eq!(db.value(&same), format!("t|{id}"));
         assert_eq!(db.value(&format!("SELECT payload::text IS NULL {next}")), "t");
     }
     db.error("SELECT cdc_aq.enqueue('a', payload => 1)").assert_code("42804");
-    db.error("SELECT cdc_aq.dequeue('c')").assert_hint("NULL::jsonb");
+    db.error("SELECT cdc_aq.dequeue('c', NULL, NULL::bytea)").assert_hint("NULL::jsonb");
     db.error("SELECT cdc_aqadm.create_queue_table('x', 'integer')").assert_mentions("ORA-24000");
     assert_eq!(db.count("cdc_internal.queue_message"), 0);
 }
@@ -242,7 +242,7 @@ fn a_locked_message_is_kept_from_others() {
 fn a_dequeue_waits_and_holds_up_nobody() {
     let (cluster, mut db) = plain();
     db.run(&[put(1, "expiration => 0"), put(2, "delay => 1")].concat());
-    let wait = "SELECT payload FROM cdc_aq.dequeue('q', payload => NULL::jsonb)";
+    let wait = "SELECT payload FROM cdc_aq.dequeue('q', NULL, NULL::jsonb)";
     assert_eq!(db.value(wait), "2");
     assert_eq!(db.count("cdc_internal.queue_message"), 0);
     db.error(&take("").replace("wait => 0", "wait => 1")).assert_code(NO_MORE_MESSAGES);

@@ -114,7 +114,7 @@ fn queues_survive_a_dump() {
         assert_eq!(copy.rows(&take_all(", consumer_name => 'a'")), ["2", "3", "4"]);
         assert_eq!(copy.rows(&take_all(", consumer_name => 'b'")), ["2", "4"]);
         assert_eq!(
-            copy.value("SELECT payload FROM cdc_aq.dequeue('items', payload => NULL::item)"),
+            copy.value("SELECT payload FROM cdc_aq.dequeue('items', NULL, NULL::item)"),
             "(7)"
         );
         assert_eq!(

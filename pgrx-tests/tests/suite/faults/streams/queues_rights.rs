@@ -19,7 +19,7 @@ fn a_queue_is_closed_to_all_but_its_owner_and_grantees() {
     let (cluster, mut keeper, mut guest) = with_roles();
     keeper.run(&queue("q", "'RAW'"));
     let put = "SELECT cdc_aq.enqueue('keeper.q', payload => 'x'::bytea)";
-    let take = "SELECT payload FROM cdc_aq.dequeue('keeper.q')";
+    let take = "SELECT payload FROM cdc_aq.dequeue('keeper.q', NULL, NULL::bytea)";
     let views = [
         "cdc_dictionary.dba_queues",
         "cdc_dictionary.dba_queue_tables",
