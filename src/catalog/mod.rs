@@ -13,6 +13,7 @@ pub mod loads;
 pub mod merges;
 pub mod parked;
 pub mod processes;
+pub mod queues;
 pub mod remote;
 pub mod routines;
 pub mod rules;

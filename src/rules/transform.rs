@@ -112,7 +112,7 @@ fn is_within(rule: &Rule, subset: &Subset, lcr: &RowLcr, side: Side) -> Result<b
     }
     let sql = format!("SELECT ({sql}) IS TRUE FROM (SELECT {}) AS row_image", list.join(", "));
     let found = crate::pg::error::catch(|| {
-        routine::run(rule.creator, &rule.definition.search_path, &sql, &values)
+        routine::run::<bool>(rule.creator, &rule.definition.search_path, &sql, &values)
     });
     Ok(found.map_err(|cause| match cause.state {
         SqlState::ERRCODE_UNDEFINED_COLUMN => {

@@ -2,10 +2,13 @@
 
 mod access;
 mod apply_adm;
+mod aq;
+mod aqadm;
 mod capture_adm;
 mod ddl;
 mod errors;
 mod lcr;
+mod messaging;
 mod processes;
 mod rule_adm;
 mod session;

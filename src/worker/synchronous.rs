@@ -59,15 +59,20 @@ fn generation() -> u64 {
     CACHE.with(|cache| cache.generation)
 }
 
+/// A number that changes when the configuration next does.
+pub fn follow_configuration() -> u64 {
+    let bell = catalog::bell();
+    CACHE.with(|cache| cache.bell = bell);
+    generation()
+}
+
 fn targets_of(source: Oid) -> Result<Rc<[Rc<Target>]>> {
     if let Some(known) = CACHE.with(|cache| cache.targets.get(&source.to_u32()).cloned()) {
         return Ok(known);
     }
-    let bell = catalog::bell();
-    CACHE.with(|cache| cache.bell = bell);
-    let before = generation();
+    let before = follow_configuration();
     let find = || {
-        let all = if bell.is_some() { tables::of_source(source)? } else { Vec::new() };
+        let all = if catalog::bell().is_some() { tables::of_source(source)? } else { Vec::new() };
         Ok(all.into_iter().filter(|table| table.is_synchronous))
     };
     let targets: Rc<[_]> = Target::load_all(find)?.into();
@@ -77,14 +82,12 @@ fn targets_of(source: Oid) -> Result<Rc<[Rc<Target>]>> {
     Ok(targets)
 }
 
-/// [`targets_of`] has found the bell.
 fn captures() -> Result<Rc<[Capture]>> {
-    let (known, bell, before) =
-        CACHE.with(|cache| (cache.captures.clone(), cache.bell, cache.generation));
-    if let Some(known) = known {
+    if let Some(known) = CACHE.with(|cache| cache.captures.clone()) {
         return Ok(known);
     }
-    let all = if bell.is_some() { processes::all()? } else { Vec::new() };
+    let before = follow_configuration();
+    let all = if catalog::bell().is_some() { processes::all()? } else { Vec::new() };
     let captures: Rc<[_]> = all
         .into_iter()
         .filter(|process| process.kind == Kind::SyncCapture)

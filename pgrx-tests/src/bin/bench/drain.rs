@@ -77,12 +77,7 @@ fn measure(backlog: &Backlog, size: Size) {
         db.publish("bench", table);
         staging.publish("bench", table);
     }
-    db.run(&format!("CREATE PUBLICATION bench FOR TABLE finish_line, {}", TABLES.join(", ")));
-    replica.connect().run(&format!(
-        "CREATE SUBSCRIPTION bench CONNECTION $${}$$ PUBLICATION bench
-         WITH (enabled = off, copy_data = off, binary = on, streaming = on)",
-        source.conninfo(DATABASE)
-    ));
+    subscribe(&source, &replica);
     db.run("SELECT pg_create_logical_replication_slot('discarded', 'pgoutput')");
     (backlog.write)(&source);
     db.run("INSERT INTO finish_line VALUES (true)");
@@ -103,6 +98,22 @@ fn measure(backlog: &Backlog, size: Size) {
         rates.concat(),
         ratios.map(|ratio| format!("{ratio:13.2}")).concat()
     );
+}
+
+/// Makes a subscription that is disabled.
+pub fn subscribe(source: &Cluster, replica: &Cluster) {
+    source
+        .connect()
+        .run(&format!("CREATE PUBLICATION bench FOR TABLE finish_line, {}", TABLES.join(", ")));
+    replica.connect().run(&format!(
+        "CREATE SUBSCRIPTION bench CONNECTION $${}$$ PUBLICATION bench
+         WITH (enabled = off, copy_data = off, binary = on, streaming = on)",
+        source.conninfo(DATABASE)
+    ));
+}
+
+pub fn digest(table: &str) -> String {
+    format!("SELECT count(*), sum(hashtext(t::text)) FROM {table} t")
 }
 
 /// Receives the stream with the options that a staging server asks for.
@@ -130,7 +141,7 @@ fn discard_stream(source: &Cluster) -> f64 {
     elapsed
 }
 
-fn start_cluster(size: Size) -> Cluster {
+pub fn start_cluster(size: Size) -> Cluster {
     let cluster = tuned(Cluster::builder())
         // Only so that the run does not idle: the subscription's launcher is not timed.
         .setting("wal_retrieve_retry_interval", "100ms")
@@ -141,7 +152,7 @@ fn start_cluster(size: Size) -> Cluster {
     cluster
 }
 
-fn drain_by_subscription(source: &mut Session, replica: &Cluster) -> f64 {
+pub fn drain_by_subscription(source: &mut Session, replica: &Cluster) -> f64 {
     let mut replica = replica.connect();
     source.run("CHECKPOINT");
     replica.run("CHECKPOINT");
@@ -149,8 +160,7 @@ fn drain_by_subscription(source: &mut Session, replica: &Cluster) -> f64 {
     replica.wait_for_value("SELECT count(pid) > 0 FROM pg_stat_subscription", "t");
     let elapsed = seconds(|| replica.wait_for_value("TABLE finish_line", "t"));
     for table in TABLES {
-        let digest = format!("SELECT count(*), sum(hashtext(t::text)) FROM {table} t");
-        assert_eq!(replica.value(&digest), source.value(&digest), "{table}");
+        assert_eq!(replica.value(&digest(table)), source.value(&digest(table)), "{table}");
     }
     elapsed
 }

@@ -1,7 +1,17 @@
 //! Streams and queues.
 
 mod anydata;
+mod applying;
+mod handlers;
 mod lcrs;
+mod processes;
+mod queues;
+mod queues_groups;
+mod queues_recovery;
+mod queues_rights;
+mod rules;
+mod scene;
+mod talks;
 mod xml;
 
 use pg_cdc_tests::{Cluster, Session};
