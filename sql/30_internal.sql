@@ -64,11 +64,12 @@ SELECT CASE WHEN EXISTS (SELECT FROM cdc_internal.home h, pg_control_system() c,
 
 -- The change tables and the Streams captures that read each source of this database.
 CREATE VIEW cdc_internal.reader AS
-SELECT r.*, s.is_synchronous, s.vendor, coalesce(s.interruption IN ('suspension', 'resumption'), false) AS is_suspended
-FROM (SELECT source, set_id, id AS table_id, false AS has_statement_attributes
+SELECT r.source, r.set_id, r.table_id, r.has_statement_attributes, s.is_synchronous OR r.is_synchronous AS is_synchronous, s.vendor,
+       coalesce(s.interruption IN ('suspension', 'resumption'), false) AS is_suspended
+FROM (SELECT source, set_id, id AS table_id, false AS has_statement_attributes, false AS is_synchronous
       FROM cdc_internal.change_table WHERE source IS NOT NULL AND NOT is_source_dropped
       UNION ALL
-      SELECT source, set_id, NULL, (settings -> 'attributes')::jsonb ?| '{serial#,session#,tx_name,username}'
+      SELECT source, set_id, NULL, (settings -> 'attributes')::jsonb ?| '{serial#,session#,tx_name,username}', kind = 'sync_capture'
       FROM cdc_internal.captured_table JOIN cdc_internal.process USING (set_id) WHERE end_position IS NULL) r
      JOIN cdc_internal.change_set s ON s.id = r.set_id;
 

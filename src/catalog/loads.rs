@@ -60,11 +60,18 @@ pub fn cancel(table: i32) -> Result<()> {
     execute("DELETE FROM cdc_internal.load WHERE table_id = $1 AND cscn IS NULL", &[&table])
 }
 
-/// Records why a synchronous table's load failed, or with `None` that it is being tried again.
-pub fn set_error(table: i32, error: Option<&str>) -> Result<()> {
+/// Records why a synchronous table's load failed, for its requests up to `last`. Later ones may have come with the remedy.
+pub fn set_error(table: i32, last: i64, error: &str) -> Result<()> {
     execute(
-        "UPDATE cdc_internal.load SET error = $2 WHERE table_id = $1 AND cscn IS NULL AND error IS DISTINCT FROM $2",
-        &[&table, &error],
+        "UPDATE cdc_internal.load SET error = $3 WHERE table_id = $1 AND id <= $2 AND cscn IS NULL AND error IS DISTINCT FROM $3",
+        &[&table, &last, &error],
+    )
+}
+
+pub fn clear_error(table: i32) -> Result<()> {
+    execute(
+        "UPDATE cdc_internal.load SET error = NULL WHERE table_id = $1 AND error IS NOT NULL",
+        &[&table],
     )
 }
 
@@ -72,7 +79,8 @@ pub fn set_error(table: i32, error: Option<&str>) -> Result<()> {
 pub fn failure(set: i32) -> Result<Option<(Oid, String)>> {
     query_optional(
         "SELECT t.relation, l.error FROM cdc_internal.load l JOIN cdc_internal.change_table t ON t.id = l.table_id
-         WHERE t.set_id = $1 AND l.error IS NOT NULL LIMIT 1",
+         WHERE t.set_id = $1 AND l.error IS NOT NULL
+           AND NOT EXISTS (SELECT FROM cdc_internal.load WHERE table_id = t.id AND id > l.id) LIMIT 1",
         &[&set],
     )
 }

@@ -22,7 +22,7 @@ pub fn refresh(call: &Call) -> Result<()> {
         Target::load_all(|| tables::find(table.id))?
             .iter()
             .try_for_each(|target| target.check_rights())?;
-        loads::set_error(table.id, None)?;
+        loads::clear_error(table.id)?;
         return loads::request(&table, false, None);
     }
     refuse_if_remote(

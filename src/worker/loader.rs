@@ -57,6 +57,8 @@ pub(super) fn run(set: i32) -> Result<()> {
         let Some(table) = due.into_iter().find(|table| !failed.contains(&table.id)) else {
             return Ok(());
         };
+        let last =
+            xact::run(|| loads::pending(set))?.iter().map(|request| request.id).max().unwrap_or(0);
         // Following locks the table's writers out, so it must not last as long as the load.
         let served = error::catch(|| {
             xact::run(|| follow(table.id))?;
@@ -73,7 +75,7 @@ pub(super) fn run(set: i32) -> Result<()> {
                 process::wait(PAUSE)
             }
             Err(error) => {
-                xact::run(|| loads::set_error(table.id, Some(&error.with_remedy())))?;
+                xact::run(|| loads::set_error(table.id, last, &error.with_remedy()))?;
                 failed.push(table.id);
                 error.warn();
             }

@@ -97,10 +97,12 @@ fn purge_drops_whole_segments() {
         .setting("autovacuum", "off")
         .start();
     let mut db = subscribed(&cluster, &["t"]);
+    // A segment is closed after its rows are delivered, and only if nobody is reading.
     fill_segments(&mut db, 6);
+    wait_until("six full segments", || db.count(SEGMENTS) == 7);
     db.extend_window("sub");
     fill_segments(&mut db, 2);
-    assert!(db.count(SEGMENTS) >= 8);
+    wait_until("eight full segments", || db.count(SEGMENTS) == 9);
     assert_eq!(db.count("sub_t"), 12_000);
     let largest = db.int(&format!("SELECT max(pg_relation_size(inhrelid)) FROM {SEGMENTS}"));
     let total = format!("SELECT coalesce(sum(pg_relation_size(inhrelid)), 0) FROM {SEGMENTS}");

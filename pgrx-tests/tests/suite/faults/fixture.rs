@@ -193,7 +193,7 @@ pub fn recover(db: &mut Session, remove_ddl: char) {
 
 /// Whether an error has Oracle's number in its detail, a hint, and a deliberate SQLSTATE.
 pub fn is_ora(error: &Report, number: u32) -> bool {
-    error.detail.contains(&format!("ORA-{number}"))
+    error.detail.contains(&format!("ORA-{number:05}"))
         && !error.hint.is_empty()
         && error.code.code() != "XX000"
 }

@@ -181,7 +181,7 @@ fn a_synchronous_load_needs_no_setting_and_reports_its_failure() {
     db.error("SELECT cdc_subscribe.wait_for_capture('s')").assert_mentions("picky");
     assert_eq!(db.count("t_ct"), 0);
 
-    db.run("ALTER TABLE t_ct DROP CONSTRAINT picky");
-    db.run(REFRESH);
+    // In one transaction, or a loader that is trying again could serve the first request alone.
+    db.run(&format!("ALTER TABLE t_ct DROP CONSTRAINT picky; {REFRESH}"));
     assert_eq!(captured(&mut db, "t_ct", "id"), ["T|NULL", "I|1"]);
 }

@@ -67,8 +67,8 @@ pub fn applied(db: &mut Session, query: &str) -> Vec<String> {
 pub fn assert_copied(db: &mut Session, table: &str) {
     assert_eq!(applied(db, "SELECT error_message FROM dba_apply_error"), [""; 0]);
     db.assert_same_rows(
-        &format!("SELECT r::text FROM src.{table} r"),
-        &format!("SELECT r::text FROM dst.{table} r"),
+        &format!("SELECT whole::text FROM src.{table} whole"),
+        &format!("SELECT whole::text FROM dst.{table} whole"),
     );
 }
 
