@@ -1,3 +1,5 @@
+-- There are no foreign keys, since a parallel restore fills these tables in any order.
+
 CREATE TABLE cdc_internal.queue_table (
     id serial PRIMARY KEY,
     schema text NOT NULL,
@@ -19,7 +21,7 @@ CREATE TABLE cdc_internal.queue (
     schema text NOT NULL,
     name text NOT NULL,
     owner regrole NOT NULL,
-    table_id integer NOT NULL REFERENCES cdc_internal.queue_table,
+    table_id integer NOT NULL,
     is_enqueue_on boolean NOT NULL DEFAULT false,
     is_dequeue_on boolean NOT NULL DEFAULT false,
     comment text,
@@ -28,7 +30,7 @@ CREATE TABLE cdc_internal.queue (
 
 CREATE TABLE cdc_internal.queue_consumer (
     id serial PRIMARY KEY,
-    queue_id integer NOT NULL REFERENCES cdc_internal.queue ON DELETE CASCADE,
+    queue_id integer NOT NULL,
     -- NULL for the only consumer of a queue without subscribers, and for the stand-in that holds
     -- the messages of an anydata queue until it has a first one.
     name text,
@@ -40,7 +42,7 @@ CREATE TABLE cdc_internal.queue_consumer (
 );
 
 CREATE TABLE cdc_internal.queue_grant (
-    queue_id integer NOT NULL REFERENCES cdc_internal.queue ON DELETE CASCADE,
+    queue_id integer NOT NULL,
     -- Zero for PUBLIC.
     grantee regrole NOT NULL,
     privilege text NOT NULL CHECK (privilege IN ('enqueue', 'dequeue')),

@@ -148,8 +148,13 @@ pub fn add(
     )
 }
 
+/// With its grants.
 pub fn remove(id: i32) -> Result<()> {
-    execute("DELETE FROM cdc_internal.queue WHERE id = $1", &[&id])
+    execute(
+        "WITH grants AS (DELETE FROM cdc_internal.queue_grant WHERE queue_id = $1)
+         DELETE FROM cdc_internal.queue WHERE id = $1",
+        &[&id],
+    )
 }
 
 pub fn switch(id: i32, is_enqueue_on: bool, is_dequeue_on: bool) -> Result<()> {

@@ -5,12 +5,12 @@ use pgrx::pg_sys::{self, Datum, Oid};
 
 use super::datum::{FromSql, ToSql};
 use super::error::{self, Error, Result};
-use super::{row, text};
+use super::{row, signature};
 
 /// The arguments of one call.
 pub struct Call {
     pub(super) info: pg_sys::FunctionCallInfo,
-    arguments: Vec<(String, Oid, Option<Datum>)>,
+    arguments: Vec<(std::rc::Rc<str>, Oid, Option<Datum>)>,
 }
 
 impl Call {
@@ -23,11 +23,11 @@ impl Call {
 
     /// Whether this overload has the input parameter.
     pub fn has(&self, name: &str) -> bool {
-        self.arguments.iter().any(|(candidate, ..)| candidate == name)
+        self.arguments.iter().any(|(candidate, ..)| &**candidate == name)
     }
 
     pub(super) fn argument(&self, name: &str) -> Result<(Oid, Option<Datum>)> {
-        let found = self.arguments.iter().find(|(candidate, ..)| candidate == name);
+        let found = self.arguments.iter().find(|(candidate, ..)| &**candidate == name);
         let found = found.map(|(_, type_oid, datum)| (*type_oid, *datum));
         found.ok_or_else(|| Error::internal(format!("the declaration lacks parameter \"{name}\"")))
     }
@@ -87,24 +87,18 @@ pub unsafe fn invoke<T: ToSql>(
     // SAFETY: the arguments line up with the declaration's input parameters.
     unsafe {
         error::boundary(|| {
-            let oid = (*(*info).flinfo).fn_oid;
-            let row =
-                pg_sys::SearchSysCache1(pg_sys::SysCacheIdentifier::PROCOID as i32, oid.into());
-            let (mut types, mut names, mut modes) = Default::default();
-            let count = pg_sys::get_func_arg_info(row, &mut types, &mut names, &mut modes) as usize;
-            pg_sys::ReleaseSysCache(row);
-            let is_input =
-                |index: &usize| modes.is_null() || !b"ot".contains(&(*modes.add(*index) as u8));
-            let declared = (0..count).filter(is_input).filter(|_| !names.is_null());
+            let declared = signature::inputs((*(*info).flinfo).fn_oid);
             let given = (*info).args.as_slice((*info).nargs as usize).iter().zip(0..);
-            let arguments = declared.zip(given).map(|(index, (argument, position))| {
-                let name = text::from_c(*names.add(index)).unwrap_or_default();
-                let type_oid = match *types.add(index) {
-                    pg_sys::ANYELEMENTOID => pg_sys::get_fn_expr_argtype((*info).flinfo, position),
-                    declared => declared,
-                };
-                (name, type_oid, (!argument.isnull).then_some(argument.value))
-            });
+            let arguments =
+                declared.iter().zip(given).map(|((name, declared), (argument, position))| {
+                    let type_oid = match *declared {
+                        pg_sys::ANYELEMENTOID => {
+                            pg_sys::get_fn_expr_argtype((*info).flinfo, position)
+                        }
+                        declared => declared,
+                    };
+                    (name.clone(), type_oid, (!argument.isnull).then_some(argument.value))
+                });
             let (type_oid, result) =
                 function(&Call { info, arguments: arguments.collect() })?.to_sql();
             if type_oid != result_type(info) {

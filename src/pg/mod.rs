@@ -37,6 +37,7 @@ pub mod scan;
 pub mod sequence;
 pub mod setting;
 pub mod shmem;
+mod signature;
 pub mod slot;
 pub mod spi;
 pub mod stored;

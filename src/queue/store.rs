@@ -21,6 +21,9 @@ const HEAD: RangeInclusive<i64> = i32::MIN as i64..=i32::MAX as i64;
 pub(super) const PLAIN_LANE: i64 = 0;
 pub(super) const ALL: RangeInclusive<i64> = i64::MIN..=i64::MAX;
 
+/// How many positions one number from the sequence stands for.
+const BLOCK: i64 = 256;
+
 const LANE: usize = 0;
 const POSITION: usize = 1;
 const ENQUEUED_AT: usize = 2;
@@ -55,8 +58,10 @@ impl Storage {
         })
     }
 
-    pub fn next_position(self) -> i64 {
-        sequence::next(self.positions)
+    /// Rising positions for messages in the head.
+    pub fn next_positions(self) -> impl Iterator<Item = i64> {
+        let firsts = std::iter::repeat_with(move || sequence::next(self.positions) * BLOCK);
+        firsts.flat_map(|first| first..first + BLOCK)
     }
 
     /// A position in the order of commits. It is drawn at an application's commit too, which must
@@ -136,10 +141,13 @@ impl<'a> Store<'a> {
     /// A position below which the head will get no more rows, unless it is getting some right now.
     pub fn end_of_head(&self) -> Result<Option<i64>> {
         let Storage { positions, transactions, .. } = self.queue.storage;
-        let last = sequence::last(if self.has_groups() { transactions } else { positions })?;
+        let end = match self.has_groups() {
+            true => sequence::last(transactions)? + 1,
+            false => (sequence::last(positions)? + 1) * BLOCK,
+        };
         Ok(self.gate().try_lock(Mode::Exclusive).then(|| {
             self.gate().unlock(Mode::Exclusive);
-            last + 1
+            end
         }))
     }
 

@@ -71,11 +71,12 @@ pub fn enqueue(
         store.insert(copies).map(|()| places)
     };
     if !store.has_groups() {
-        let place = |(properties, _): &(Properties, _)| Place {
+        let place = |((properties, _), position): (&(Properties, _), _)| Place {
             lane: store.head_lane(properties.priority),
-            position: queue.storage.next_position(),
+            position,
         };
-        return store.extend_head(|| insert(messages.iter().map(place).collect()));
+        let places = messages.iter().zip(queue.storage.next_positions()).map(place);
+        return store.extend_head(|| insert(places.collect()));
     }
     let places = insert(join_group(queue, messages, &addressed)?)?;
     if IS_SEALED.get() {
