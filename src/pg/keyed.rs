@@ -275,8 +275,8 @@ impl<'a> Scan<'a> {
     /// Like [`Self::get`], without a look-up of the type.
     pub fn blob(&self, position: usize) -> Result<Blob> {
         match self.field(position)? {
-            // SAFETY: the value is of its column's type, whose length is variable.
             (datum, column) if column.attlen == -1 => {
+                // SAFETY: the value is of its column's type, whose length is variable.
                 Ok(unsafe { Blob::copy(datum, column.atttypid) })
             }
             _ => Err(Error::internal("expected a column of variable length")),

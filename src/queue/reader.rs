@@ -221,7 +221,7 @@ impl Search<'_> {
             while !self.is_full() && rows.scan.advance() {
                 match rows.group()? {
                     Some(group) if is_new(&self.cursor, group.members) => {
-                        drop(self.read_group(group, 0)?)
+                        self.read_group(group, 0)?;
                     }
                     None if self.consider(&rows, &mut || true)? => {
                         self.note_browsed(rows.place()?, 0)
