@@ -23,6 +23,7 @@ use crate::pg::datum::Numeric;
 use crate::pg::spi::{self, Parameters, Sees, Sql};
 use crate::pg::text::{QualifiedName, quote_identifier};
 use crate::pg::{Error, Local, Oid, Result, SqlState, database, memory, role, setting, xact};
+use crate::queue;
 use crate::reader::tags;
 use crate::rules::message::{Message, Outline, TRUNCATE, UNSEEN_CHANGE};
 use crate::rules::routine::Callable;
@@ -228,8 +229,10 @@ impl Session<'_> {
 
     /// Called after the last message of a transaction that had any.
     pub fn finish(&mut self, commit_scn: Option<i64>) -> Result<()> {
-        let Some(handler) = &self.apply.process().settings.precommit_handler else { return Ok(()) };
-        self.call(handler, &[&commit_scn.map(|scn| Numeric(scn.to_string()))])
+        if let Some(handler) = &self.apply.process().settings.precommit_handler {
+            self.call(handler, &[&commit_scn.map(|scn| Numeric(scn.to_string()))])?;
+        }
+        queue::writer::end_group()
     }
 
     fn call(&mut self, handler: &Routine, inputs: Parameters) -> Result<()> {
@@ -238,7 +241,7 @@ impl Session<'_> {
     }
 
     fn enqueue(&self, name: &QualifiedName, data: &AnyData) -> Result<()> {
-        match crate::queue::find(name)? {
+        match queue::find(name)? {
             Some(queue) if queue.may_enqueue(self.apply.user)? => queue.enqueue_any(data),
             _ => Err(Error::denied(format!(
                 "queue {name} does not exist, or role {} may not enqueue in it",

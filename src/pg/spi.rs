@@ -243,12 +243,10 @@ unsafe fn plan(sql: Sql, types: &mut [Oid]) -> Plan {
             let key = (sql.to_owned(), numbers);
             let plan = IDLE_PLANS.with(|plans| plans.get_mut(&key)?.pop()).unwrap_or_else(|| {
                 if IDLE_PLANS.with(|plans| plans.len() >= MOST_IDLE_PLANS) {
-                    // SAFETY: nothing else refers to an idle plan.
-                    IDLE_PLANS
-                        .take()
-                        .into_values()
-                        .flatten()
-                        .for_each(|plan| _ = unsafe { pg_sys::SPI_freeplan(plan) });
+                    for plan in IDLE_PLANS.take().into_values().flatten() {
+                        // SAFETY: nothing else refers to an idle plan.
+                        unsafe { pg_sys::SPI_freeplan(plan) };
+                    }
                 }
                 keep(sql, types)
             });

@@ -127,10 +127,27 @@ pub(super) fn own_lane() -> Option<i64> {
     OPEN.with(|open| open.as_ref().map(|open| open.lane))
 }
 
-/// Puts the transaction into the head of each consumer that has messages from it. Whatever it has
-/// seen committed is then before it.
 pub(super) fn seal() -> Result<()> {
     IS_SEALED.replace(true);
+    place_group()
+}
+
+/// Has later messages make a group of their own. One that began outside the current subtransaction
+/// stays open, since a rollback would take its place away.
+pub fn end_group() -> Result<()> {
+    let is_ours = |open: &Open| {
+        open.recipients.iter().all(|one| one.subtransaction >= xact::subtransaction())
+    };
+    if OPEN.with(|open| open.as_ref().is_some_and(is_ours)) {
+        place_group()?;
+        OPEN.take();
+    }
+    Ok(())
+}
+
+/// Puts the group into the head of each consumer that has messages in it. Whatever the transaction
+/// has seen committed is then before it.
+fn place_group() -> Result<()> {
     let Some(members) = own_lane() else { return Ok(()) };
     let unplaced: Vec<_> = OPEN.with(|open| {
         let all = open.iter_mut().flat_map(|open| &mut open.recipients);

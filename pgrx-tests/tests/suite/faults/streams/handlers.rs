@@ -114,6 +114,21 @@ fn a_rule_can_have_its_messages_enqueued_instead() {
     assert_eq!(db.rows("SELECT destination_queue_name, execute_event FROM dba_apply_enqueue NATURAL JOIN dba_apply_execute"), ["ADM.OUT|NO"]);
 }
 
+#[test]
+fn transactions_that_are_applied_together_stay_apart_in_a_queue() {
+    let (_cluster, mut db) = replicate(T);
+    db.run(&format!(
+        "SELECT cdc_aqadm.add_subscriber('streams_queue', 'reader'), cdc_apply_adm.set_enqueue_destination({RULE}, 'streams_queue');
+         SELECT cdc_capture_adm.stop_capture('cap')"
+    ));
+    db.run("INSERT INTO src.t VALUES (1), (2)");
+    db.run("INSERT INTO src.t VALUES (3)");
+    db.run("SELECT cdc_capture_adm.start_capture('cap')");
+    let sizes = "SELECT count(*) FROM cdc_aq.dequeue_array('streams_queue', cdc_aq.dequeue_options_t(consumer_name => 'reader', wait => 0), 9, NULL::anydata)
+                 GROUP BY (message_properties).transaction_group ORDER BY 1";
+    assert_eq!(applied(&mut db, sizes), ["1", "2"]);
+}
+
 fn tags_mark_each_change(capture: &str) {
     let (_cluster, mut db) = prepare(T);
     connect_schemas(&mut db, capture);
