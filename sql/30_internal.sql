@@ -46,6 +46,8 @@ CREATE FUNCTION cdc_internal.backlog_rows(subscription text) RETURNS bigint
     STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_backlog_rows';
 CREATE FUNCTION cdc_internal.backlog_start(subscription text) RETURNS timestamptz
     STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_backlog_start';
+CREATE FUNCTION cdc_internal.queue_backlogs() RETURNS text
+    STABLE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_queue_backlogs';
 CREATE FUNCTION cdc_internal.oracle_name(name text) RETURNS text
     IMMUTABLE STRICT PARALLEL SAFE LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_oracle_name';
 CREATE FUNCTION cdc_internal.rows_loaded(change_table regclass) RETURNS bigint

@@ -95,6 +95,11 @@ BEGIN ATOMIC
                'Remove the cause, and have the capture''s user run: SELECT cdc_capture_adm.prepare_global_instantiation();'
         FROM cdc_monitor.uncaptured_tables
         UNION ALL
+        SELECT 'warning', 'queue ' || queue, format('messages have waited for %s since %s', coalesce('consumer ' || consumer, 'a consumer'), since),
+               'Dequeue them, call cdc_aqadm.purge_queue_table, or remove the subscriber.'
+        FROM json_to_recordset(cdc_internal.queue_backlogs()::json) AS (queue text, consumer text, since timestamptz)
+        WHERE since < now() - max_idle
+        UNION ALL
         SELECT 'warning', 'reservation ' || first_scn, 'its replication slot is gone', 'Call cdc_capture_adm.build again.'
         FROM cdc_monitor.reservations WHERE state = 'lost'
     ) AS problems (severity, object, problem, fix)

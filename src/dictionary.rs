@@ -9,6 +9,7 @@ use crate::catalog::tables::{self, ChangeTable};
 use crate::catalog::{loads, segments, sets, subscriptions};
 use crate::pg::call::{Call, export};
 use crate::pg::lock::{self, Mode};
+use crate::pg::spi::{self, Sees, Sql};
 use crate::pg::{Lsn, Oid, Result, Timestamp, relation, role, text, wal};
 use crate::store;
 use crate::store::rows::{self, Range};
@@ -20,6 +21,7 @@ export! {
     cdc_table_size = table_size,
     cdc_backlog_rows = backlog_rows,
     cdc_backlog_start = backlog_start,
+    cdc_queue_backlogs = queue_backlogs,
     cdc_rows_loaded = rows_loaded,
     cdc_oracle_name = oracle_name,
 }
@@ -63,6 +65,20 @@ fn worker_status(call: &Call) -> Result<Option<String>> {
         "lag": complete_at.map(|time| (Timestamp::now().0 - time.0) as f64 / 1e6),
     });
     Ok(Some(status.to_string()))
+}
+
+/// As JSON, for the health check, which cannot name a view of another extension's.
+fn queue_backlogs(_: &Call) -> Result<Option<String>> {
+    const SQL: &str = "SELECT json_agg(backlog)::text FROM (
+        SELECT format('%I.%I', queue_schema, queue_name) AS queue, quote_ident(consumer) AS consumer,
+               date_trunc('second', clock_timestamp() - oldest_age) AS since
+        FROM cdc_monitor.queues WHERE oldest_age IS NOT NULL) backlog";
+    if !relation::has_extension(c"pg_cdc_streams") {
+        return Ok(None);
+    }
+    Ok(role::run_as(role::current(), || spi::query(Sees::Statement, Sql::Constant(SQL), &[]))?
+        .pop()
+        .flatten())
 }
 
 fn may_watch(table: &Oid) -> bool {

@@ -90,8 +90,7 @@ fn admit(queue: i32, consumer: &str, payload: AnyData) -> Result<Option<AnyData>
     let client = match LAST_CLIENT.get() {
         Some((name, known, client)) if (name.as_str(), known) == (consumer, generation) => client,
         _ => {
-            let found = processes::find(consumer)?.filter(|process| process.kind == Kind::Dequeue);
-            let client = found.map(Client::load).transpose()?.map(Rc::new);
+            let client = processes::find(consumer)?.map(Client::load).transpose()?.map(Rc::new);
             LAST_CLIENT.replace(Some((consumer.to_owned(), generation, client.clone())));
             client
         }
@@ -99,5 +98,9 @@ fn admit(queue: i32, consumer: &str, payload: AnyData) -> Result<Option<AnyData>
     let Some(client) = client.filter(|client| client.process.queue_id == queue) else {
         return Ok(Some(payload));
     };
+    if client.process.kind == Kind::Apply {
+        return Err(Error::wrong_state(format!("the message is for {}", client.process))
+            .hint("Dequeue as a subscriber or a messaging client."));
+    }
     client.judge(Message::Full(payload))?.map(|(message, _)| message.into_full()).transpose()
 }

@@ -19,7 +19,7 @@ fn measure(backlog: &Backlog, size: Size) {
     let (source, replica) = (start_cluster(size), start_cluster(size));
     let mut db = source.connect();
     db.run("CREATE EXTENSION pg_cdc_streams; CREATE SCHEMA copy; SELECT cdc_streams_adm.set_up_queue()");
-    for table in TABLES {
+    for table in TABLES.into_iter().chain(["finish_line"]) {
         db.run(&format!(
             "CREATE TABLE copy.{table} (LIKE {table} INCLUDING ALL); INSERT INTO copy.{table} TABLE {table};
              SELECT cdc_streams_adm.add_table_rules('{table}', 'capture', 'reader');
@@ -43,7 +43,8 @@ fn measure(backlog: &Backlog, size: Size) {
     db.run("CHECKPOINT");
     let streams = seconds(|| {
         db.run("SELECT cdc_capture_adm.start_capture('reader')");
-        db.run("SELECT cdc_apply_adm.wait_for_apply('writer', '10 min')");
+        // As for the subscription. One long wait would hold a snapshot, and keep old row versions.
+        db.wait_for_value("TABLE copy.finish_line", "t");
     });
     for table in TABLES {
         assert_eq!(

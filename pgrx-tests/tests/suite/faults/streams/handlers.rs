@@ -88,6 +88,10 @@ fn a_message_handler_gets_users_messages_that_meet_its_rule() {
     db.run("SELECT cdc_streams_messaging.enqueue('streams_queue', m) FROM unnest(ARRAY[convertnumber(5), convertvarchar2('20'), convertnumber(30)]) m");
     assert_eq!(applied(&mut db, ENTRIES), ["30"]);
     assert_eq!(
+        db.rows("SELECT object FROM cdc_monitor.health_check(max_idle => '-1 s')"),
+        ["queue adm.streams_queue"]
+    );
+    assert_eq!(
         db.value(
             "SELECT value_text(cdc_streams_messaging.dequeue('streams_queue', 'reader', wait => 0))"
         ),
