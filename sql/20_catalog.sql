@@ -323,6 +323,16 @@ CREATE TABLE cdc_internal.captured_table (
 );
 CREATE INDEX ON cdc_internal.captured_table (source);
 
+CREATE TABLE cdc_internal.captured_name (
+    set_id integer,
+    schema text COLLATE "C",
+    name text COLLATE "C",
+    source regclass NOT NULL,
+    taken timestamptz NOT NULL DEFAULT clock_timestamp(),
+    PRIMARY KEY (set_id, schema, name)
+);
+CREATE INDEX ON cdc_internal.captured_name (source);
+
 CREATE TABLE cdc_internal.uncaptured_table (
     set_id integer,
     source regclass,

@@ -25,6 +25,7 @@ SELECT pg_extension_config_dump('cdc_internal.commit_time', '');
 SELECT pg_extension_config_dump('cdc_internal.job', '');
 SELECT pg_extension_config_dump('cdc_internal.process', '');
 SELECT pg_extension_config_dump('cdc_internal.captured_table', 'WHERE end_position IS NULL');
+SELECT pg_extension_config_dump('cdc_internal.captured_name', '');
 SELECT pg_extension_config_dump('cdc_internal.uncaptured_table', 'WHERE source IN (SELECT oid FROM pg_catalog.pg_class)');
 SELECT pg_extension_config_dump('cdc_internal.rule', '');
 SELECT pg_extension_config_dump('cdc_internal.rule_set', '');

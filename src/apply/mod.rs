@@ -2,9 +2,10 @@
 
 pub mod batch;
 mod direct;
+mod keys;
 pub mod statement;
 pub mod stored;
-mod target;
+pub mod target;
 pub mod tuning;
 
 use std::cell::RefCell;
@@ -15,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use self::direct::Direct;
 use self::tuning::Tuning;
-use crate::catalog::applying::Topic;
+use crate::catalog::applying::{StoredMessage, Topic};
 use crate::catalog::processes::Process;
 use crate::catalog::routines::Routine;
 use crate::change::lcr::{AnyData, DdlLcr, Header, RowLcr};
@@ -106,6 +107,13 @@ impl Apply {
         }
         tags::set(self.process().settings.tag.as_deref())?;
         let result = setting::with(&[(c"session_replication_role", mode)], || {
+            keys::forget();
+            // The server refuses to defer a trigger of a role's that it is acting as.
+            spi::query::<()>(
+                Sees::Transaction,
+                Sql::Constant("SET CONSTRAINTS ALL IMMEDIATE"),
+                &[],
+            )?;
             xact::with_snapshot(|| {
                 work(&mut Session {
                     apply: self,
@@ -151,6 +159,18 @@ impl Session<'_> {
     fn instantiation_scn(&self, header: &Header) -> Result<Option<i64>> {
         let database = header.source_database.as_deref().unwrap_or_default();
         self.apply.tuning.instantiation_scn(database, &target::name_in(header))
+    }
+
+    /// Whether the table that a stored message came from has since been instantiated with it.
+    pub fn is_instantiated(&self, stored: &StoredMessage) -> Result<bool> {
+        let Some((header, source)) = stored.message.header().zip(stored.source.as_ref()) else {
+            return Ok(false);
+        };
+        let floor = self
+            .apply
+            .tuning
+            .instantiation_scn(header.source_database.as_deref().unwrap_or_default(), source)?;
+        Ok(header.commit_scn.zip(floor).is_some_and(|(scn, floor)| scn <= floor))
     }
 
     /// What its rules make of a message. With `insists`, a captured one needs an instantiation SCN.
@@ -232,6 +252,7 @@ impl Session<'_> {
         if let Some(handler) = &self.apply.process().settings.precommit_handler {
             self.call(handler, &[&commit_scn.map(|scn| Numeric(scn.to_string()))])?;
         }
+        keys::check()?;
         queue::writer::end_group()
     }
 
@@ -330,6 +351,7 @@ pub fn execute_ddl(lcr: &DdlLcr, user: Option<Oid>) -> Result<()> {
         })
     };
     let Some(user) = user else { return run() };
+    keys::check()?;
     match lcr.logon_user.as_deref().and_then(role::find) {
         Some(author) if role::has_rights_of(author, user) => role::run_as(user, run),
         Some(author) if role::has_rights_of(user, author) => role::run_as(author, run),

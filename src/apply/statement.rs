@@ -1,7 +1,7 @@
 //! Executing a row record as an SQL statement, which suits any table or view.
 
-use super::target;
 use super::tuning::Tuning;
+use super::{keys, target};
 use crate::catalog::applying;
 use crate::change::lcr::{RowLcr, Typed, Unit};
 use crate::change::lcr_columns::BAD_COLUMN;
@@ -9,9 +9,9 @@ use crate::change::type_name;
 use crate::pg::datum::ToSql;
 use crate::pg::relation::Relation;
 use crate::pg::row::Column;
-use crate::pg::spi::{self, Sql};
+use crate::pg::spi::{self, Parameters, Sees, Sql};
 use crate::pg::text::{QualifiedName, quote_identifier};
-use crate::pg::types::Type;
+use crate::pg::types::{NUMERICOID, Type};
 use crate::pg::{Error, Oid, Result, SqlState, role, setting};
 use crate::rules::message::{CAUSE, SOURCE_TABLE, TRUNCATE, UNSEEN_CHANGE};
 
@@ -21,6 +21,8 @@ const INPUT_FORMATS: [(&std::ffi::CStr, &str); 2] =
 
 struct Builder<'a> {
     name: &'a QualifiedName,
+    /// Without one, statements run as any of the caller's.
+    role: Option<Oid>,
     columns: Vec<Column>,
     generated: Vec<String>,
     values: Vec<&'a Option<String>>,
@@ -60,32 +62,85 @@ impl<'a> Builder<'a> {
         Ok(all)
     }
 
-    fn matches(&mut self, units: &[&'a Unit]) -> Result<String> {
+    /// With `exactly`, values that are equal but differ, as '1 mon' and '30 days', do not match.
+    /// Numbers do at any scale, since records from elsewhere may have another.
+    fn matches(&mut self, units: &[&'a Unit], exactly: bool) -> Result<String> {
         let mut parts = vec!["true".to_owned()];
         for unit in units {
-            let (to, name) = (self.column(unit)?.data_type, quote_identifier(&unit.column));
+            let (&Column { data_type: to, collation, .. }, name) =
+                (self.column(unit)?, quote_identifier(&unit.column));
             if unit.value.text.is_none() {
                 parts.push(format!("{name} IS NOT DISTINCT FROM NULL"));
                 continue;
             }
             let value = format!("{}::{to}", self.value(&unit.value, to));
-            parts.push(match to.has_equality_operator() {
-                true => format!("{name} {} {value}", to.equality()),
-                false => format!(
-                    "{name}::pg_catalog.text OPERATOR(pg_catalog.=) {value}::pg_catalog.text"
-                ),
-            });
+            if to.has_equality_operator() {
+                parts.push(format!("{name} {} {value}", to.equality()));
+            }
+            if !to.has_equality_operator()
+                || exactly && to.oid != NUMERICOID && !to.has_exact_equality(collation)
+            {
+                parts.push(same_text(&name, &value));
+            }
         }
         Ok(parts.join(" AND "))
     }
 
-    /// Returns how many rows the statement had. Without a role it runs as any statement of the caller's.
-    fn run(&mut self, role: Option<Oid>, sql: &str) -> Result<u64> {
+    /// An ORDER BY that puts a row first whose numbers have the same scales too.
+    fn preference(&mut self, units: &[&'a Unit]) -> Result<String> {
+        let mut parts = Vec::new();
+        for unit in units {
+            let to = self.column(unit)?.data_type;
+            if to == Type::plain(NUMERICOID) && unit.value.text.is_some() {
+                parts
+                    .push(same_text(&quote_identifier(&unit.column), &self.value(&unit.value, to)));
+            }
+        }
+        Ok(if parts.is_empty() {
+            String::new()
+        } else {
+            format!("ORDER BY {} DESC", parts.join(" AND "))
+        })
+    }
+
+    /// Returns how many rows the statement had.
+    fn run(&mut self, sql: &str) -> Result<u64> {
+        self.with_values(|values| spi::count(Sql::Cached(sql), values))
+    }
+
+    /// The same for an INSERT or an UPDATE.
+    fn write(&mut self, table: &Relation, sql: &str) -> Result<u64> {
+        if !self.role.is_some_and(|role| keys::are_unchecked(table, role)) {
+            return self.run(sql);
+        }
+        let sql = format!("{sql} RETURNING tableoid, ctid");
+        let rows =
+            self.with_values(|values| spi::query(Sees::Transaction, Sql::Cached(&sql), values))?;
+        let count = rows.len() as u64;
+        keys::note(rows);
+        Ok(count)
+    }
+
+    fn with_values<T>(&mut self, work: impl FnOnce(Parameters) -> Result<T>) -> Result<T> {
         let values = std::mem::take(&mut self.values);
         let values: Vec<&dyn ToSql> = values.into_iter().map(|value| value as _).collect();
-        let run = || setting::with(&INPUT_FORMATS, || spi::count(Sql::Cached(sql), &values));
-        role.map_or_else(run, |role| role::run_as(role, run))
+        let run = || setting::with(&INPUT_FORMATS, || work(&values));
+        match self.role {
+            Some(role) => role::run_as(role, run),
+            None => run(),
+        }
     }
+}
+
+fn same_text(column: &str, value: &str) -> String {
+    format!(
+        "{column}::pg_catalog.text COLLATE pg_catalog.\"C\" OPERATOR(pg_catalog.=) {value}::pg_catalog.text"
+    )
+}
+
+/// For FROM. A table's children have records of their own.
+fn alone(table: &Relation, name: &QualifiedName) -> String {
+    if table.is_plain_table() { format!("ONLY {name}") } else { name.to_string() }
 }
 
 fn conflict(lcr: &RowLcr, name: &QualifiedName, key: &[&Unit], exists: bool) -> Error {
@@ -120,7 +175,6 @@ fn change_row<'a>(
     lcr: &'a RowLcr,
     table: &Relation,
     mut builder: Builder<'a>,
-    role: Option<Oid>,
     tuning: &Tuning,
 ) -> Result<()> {
     let (name, command) = (builder.name, lcr.header.command_type.as_str());
@@ -140,32 +194,39 @@ fn change_row<'a>(
         .hint("Give it those, or name other columns with cdc_apply_adm.set_key_columns."));
     }
     let uncompared = tuning.uncompared(name, command)?;
-    let compared: Vec<_> = key
-        .iter()
-        .chain(others.iter().filter(|unit| !uncompared.contains(&unit.column)))
-        .copied()
-        .collect();
-    let mut condition = builder.matches(&compared)?;
+    let compared: Vec<_> =
+        others.into_iter().filter(|unit| !uncompared.contains(&unit.column)).collect();
+    let from = alone(table, name);
+    let mut condition = format!(
+        "{} AND {}",
+        builder.matches(&key, names.is_empty())?,
+        builder.matches(&compared, true)?
+    );
     if names.is_empty() && table.has_row_addresses() {
         // Of equal rows, any will do.
+        let order = builder.preference(&key)?;
         condition = format!(
-            "(tableoid, ctid) = (SELECT tableoid, ctid FROM {name} WHERE {condition} LIMIT 1 FOR UPDATE)"
+            "(tableoid, ctid) = (SELECT tableoid, ctid FROM {from} WHERE {condition} {order} LIMIT 1 FOR UPDATE)"
         );
     }
     let (columns, values) =
         builder.assignments(if command == "UPDATE" { &lcr.new } else { &[] })?;
     let list: Vec<_> =
         columns.iter().zip(values).map(|(column, value)| format!("{column} = {value}")).collect();
-    let sql = match command {
-        "DELETE" => format!("DELETE FROM {name} WHERE {condition}"),
-        _ if list.is_empty() => format!("SELECT FROM {name} WHERE {condition}"),
-        _ => format!("UPDATE {name} SET {} WHERE {condition}", list.join(", ")),
+    let count = match command {
+        "DELETE" => builder.run(&format!("DELETE FROM {from} WHERE {condition}")),
+        _ if list.is_empty() => builder.run(&format!("SELECT FROM {from} WHERE {condition}")),
+        _ => builder
+            .write(table, &format!("UPDATE {from} SET {} WHERE {condition}", list.join(", "))),
     };
-    match builder.run(role, &sql)? {
+    match count? {
         1 => Ok(()),
         0 => {
-            let sql = format!("SELECT FROM {name} WHERE {} LIMIT 1", builder.matches(&key)?);
-            Err(conflict(lcr, name, &key, builder.run(role, &sql)? > 0))
+            let sql = format!(
+                "SELECT FROM {from} WHERE {} LIMIT 1",
+                builder.matches(&key, names.is_empty())?
+            );
+            Err(conflict(lcr, name, &key, builder.run(&sql)? > 0))
         }
         count => Err(Error::new(
             SqlState::ERRCODE_CARDINALITY_VIOLATION,
@@ -193,30 +254,36 @@ pub fn execute(lcr: &RowLcr, user: Option<Oid>, tuning: &Tuning) -> Result<()> {
     let role = user.map(|user| target::writer(user, &table, command)).transpose()?;
     let mut builder = Builder {
         name,
+        role,
         columns: table.columns(),
         generated: table.generated_columns(),
         values: Vec::new(),
     };
-    let sql = match command {
-        "UPDATE" | "DELETE" => return change_row(lcr, &table, builder, role, tuning),
-        "INSERT" => match builder.assignments(&lcr.new)? {
-            (columns, _) if columns.is_empty() => format!("INSERT INTO {name} DEFAULT VALUES"),
-            (columns, values) => format!(
-                "INSERT INTO {name} ({}) OVERRIDING SYSTEM VALUE VALUES ({})",
-                columns.join(", "),
-                values.join(", ")
-            ),
-        },
-        // Foreign keys would refuse it for one table at a time, and do not act in an apply.
-        TRUNCATE if applying::is_referenced(table.oid())? => format!("DELETE FROM {name}"),
-        TRUNCATE => format!("TRUNCATE {name}"),
-        _ => {
-            return Err(Error::unsupported(format!(
-                "a record with the command {command} cannot be executed"
-            ))
-            .hint("Set its command type to INSERT, UPDATE or DELETE."));
+    match command {
+        "UPDATE" | "DELETE" => change_row(lcr, &table, builder, tuning),
+        "INSERT" => {
+            let sql = match builder.assignments(&lcr.new)? {
+                (columns, _) if columns.is_empty() => format!("INSERT INTO {name} DEFAULT VALUES"),
+                (columns, values) => format!(
+                    "INSERT INTO {name} ({}) OVERRIDING SYSTEM VALUE VALUES ({})",
+                    columns.join(", "),
+                    values.join(", ")
+                ),
+            };
+            builder.write(&table, &sql).map(drop)
         }
-    };
-    drop(table);
-    builder.run(role, &sql).map(drop)
+        TRUNCATE => {
+            // Foreign keys would refuse it for one table at a time, and do not act in an apply.
+            let verb =
+                if applying::is_referenced(table.oid())? { "DELETE FROM" } else { "TRUNCATE" };
+            let sql = format!("{verb} {}", alone(&table, name));
+            drop(table);
+            keys::check()?;
+            builder.run(&sql).map(drop)
+        }
+        _ => Err(Error::unsupported(format!(
+            "a record with the command {command} cannot be executed"
+        ))
+        .hint("Set its command type to INSERT, UPDATE or DELETE.")),
+    }
 }

@@ -5,7 +5,10 @@ use crate::pg::lock::{self, Mode};
 use crate::pg::relation::{self, Relation};
 use crate::pg::role::{self, Right};
 use crate::pg::text::QualifiedName;
-use crate::pg::{Error, Oid, Result, SqlState};
+use crate::pg::{Error, Local, Oid, Result, SqlState};
+
+/// Whether this is a capture's worker. Another server could refuse its commit, and so stop them all.
+pub static IS_SHARING: Local<bool> = Local::new(false);
 
 pub fn name_in(header: &Header) -> QualifiedName {
     QualifiedName {
@@ -25,7 +28,12 @@ pub fn open(name: &QualifiedName) -> Result<Relation> {
         let table = relation::find_qualified(name).ok_or_else(missing)?;
         lock::relation(table, Mode::RowExclusive);
         if relation::find_qualified(name) == Some(table) {
-            return Relation::open(table).ok_or_else(missing);
+            let table = Relation::open(table).ok_or_else(missing)?;
+            if IS_SHARING.get() && table.is_partly_foreign() {
+                let message = format!("foreign table {name} needs the apply's own worker");
+                return Err(Error::new(SqlState::ERRCODE_OBJECT_IN_USE, message));
+            }
+            return Ok(table);
         }
     }
 }
@@ -48,17 +56,32 @@ pub fn writer(user: Oid, table: &Relation, command: &str) -> Result<Oid> {
     if role::has_rights_of(table.owner(), user) {
         return Ok(user);
     }
-    let (name, user_name) = (relation::display(table.oid()), role::quoted_name(user));
+    let (name, user_name) = (|| relation::display(table.oid()), || role::quoted_name(user));
     if !may_change(user, table, command) {
-        return Err(Error::denied(format!("permission denied for table {name}"))
-            .oracle(1031)
-            .hint(format!("Have its owner run: GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON {name} TO {user_name};")));
+        let (name, user_name) = (name(), user_name());
+        return Err(Error::denied(format!("permission denied for table {name}")).oracle(1031).hint(format!(
+            "Have its owner run: GRANT SELECT, INSERT, UPDATE, DELETE, TRUNCATE ON {name} TO {user_name};"
+        )));
+    }
+    // The owner would reach other tables through a view, and other servers with their own mapping.
+    if !role::has_rights_of(user, table.owner())
+        && (!table.has_row_addresses() || table.is_partly_foreign())
+    {
+        return Err(Error::denied(format!(
+            "role {} cannot apply to {}, which is another role's view or foreign table",
+            user_name(),
+            name()
+        ))
+        .oracle(1031)
+        .hint("Give it to the apply user, or apply as a member of its owner."));
     }
     match role::is_filtered(user, table.oid()) {
         false => Ok(table.owner()),
-        true => {
-            Err(Error::denied(format!("row security on table {name} applies to role {user_name}"))
-                .hint("Apply as the table's owner, or as a role with BYPASSRLS."))
-        }
+        true => Err(Error::denied(format!(
+            "row security on table {} applies to role {}",
+            name(),
+            user_name()
+        ))
+        .hint("Apply as the table's owner, or as a role with BYPASSRLS.")),
     }
 }

@@ -119,6 +119,15 @@ pub struct StoredMessage {
     pub destination: Option<QualifiedName>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub skips_execution: bool,
+    /// The object that it had before it was transformed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<QualifiedName>,
+}
+
+impl From<AnyData> for StoredMessage {
+    fn from(message: AnyData) -> Self {
+        Self { message, destination: None, skips_execution: false, source: None }
+    }
 }
 
 /// Ignores its `id`, and returns the one assigned.

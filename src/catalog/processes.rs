@@ -157,6 +157,7 @@ pub fn delete(process: i32) -> Result<()> {
     announce()?;
     execute(
         "WITH tables AS (DELETE FROM cdc_internal.captured_table WHERE set_id = $1),
+              names AS (DELETE FROM cdc_internal.captured_name WHERE set_id = $1),
               misses AS (DELETE FROM cdc_internal.uncaptured_table WHERE set_id = $1),
               settings AS (DELETE FROM cdc_internal.apply_setting WHERE apply_id = $1),
               stored AS (DELETE FROM cdc_internal.stored_transaction WHERE process_id = $1 RETURNING id),
@@ -194,6 +195,36 @@ pub fn add_table(capture: i32, table: &CapturedTable) -> Result<()> {
         "INSERT INTO cdc_internal.captured_table (set_id, source, start_position, added_by) VALUES ($1, $2, $3, $4)
          ON CONFLICT (set_id, source) DO UPDATE SET end_position = NULL",
         &[&capture, &table.source, &table.start_position, &table.added_by],
+    )
+}
+
+/// The name that a capture last knew a table by.
+pub fn last_name(capture: i32, source: Oid) -> Result<Option<QualifiedName>> {
+    let sql = "SELECT schema, name FROM cdc_internal.captured_name WHERE set_id = $1 AND source = $2 ORDER BY taken DESC LIMIT 1";
+    Ok(query_optional(sql, &[&capture, &source])?
+        .map(|(schema, name)| QualifiedName { schema, name }))
+}
+
+/// Returns whether the capture has had records under this name before.
+pub fn take_name(capture: i32, source: Oid, name: &QualifiedName) -> Result<bool> {
+    query_one(
+        "WITH taken AS (
+             INSERT INTO cdc_internal.captured_name VALUES ($1, $2, $3, $4)
+             ON CONFLICT (set_id, schema, name) DO UPDATE SET source = $4, taken = excluded.taken)
+         SELECT EXISTS (SELECT FROM cdc_internal.captured_name WHERE (set_id, schema, name) = ($1, $2, $3))",
+        &[&capture, &name.schema, &name.name, &source],
+    )
+}
+
+/// Keeps the latest 10,000 names that tables have given up.
+pub fn forget_names() -> Result<()> {
+    execute(
+        "DELETE FROM cdc_internal.captured_name WHERE (set_id, schema, name) IN (
+             SELECT set_id, schema, name FROM cdc_internal.captured_name
+             WHERE NOT EXISTS (SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                               WHERE (c.oid, nspname, relname) = (source, schema, name))
+             ORDER BY taken DESC OFFSET 10000)",
+        &[],
     )
 }
 

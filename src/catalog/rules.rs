@@ -76,6 +76,8 @@ pub struct Definition {
     pub condition: String,
     /// That of whoever wrote the condition.
     pub search_path: String,
+    pub time_zone: String,
+    pub date_style: String,
     pub comment: Option<String>,
     pub action_context: Option<String>,
     pub purpose: Option<Purpose>,

@@ -20,6 +20,8 @@ pub struct Event {
     pub time_zone: Option<String>,
     /// The one change table that it concerns, if not all of the source's.
     pub only_table: Option<i32>,
+    /// The one Streams capture that it concerns, which reads the source under this name from here on.
+    pub only_capture: Option<i32>,
     /// The number and name of each column after it, if it reshapes. A staging server needs them.
     pub columns: Vec<(i16, String)>,
     /// The columns that it added, each with the value that older rows have there, as text.
@@ -56,6 +58,7 @@ impl Event {
             contents,
             time_zone: None,
             only_table: None,
+            only_capture: None,
             columns: Vec::new(),
             added: Vec::new(),
             retyped: Vec::new(),

@@ -40,10 +40,9 @@ impl Relation {
         let class = self.class();
         // SAFETY: the relation is open.
         unsafe {
-            let is_replica =
-                pg_sys::SessionReplicationRole == pg_sys::SESSION_REPLICATION_ROLE_REPLICA as i32;
-            let idle: &[u8] = if is_replica { b"DO" } else { b"DR" };
+            let idle: &[u8] = if super::deferred::are_checks_off() { b"DO" } else { b"DR" };
             self.is_plain_table()
+                && !self.has_deferrable_keys()
                 && !(class.relhasrules || class.relrowsecurity || class.relhassubclass)
                 && super::trigger::triggers((*self.raw).trigdesc)
                     .iter()

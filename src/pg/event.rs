@@ -258,6 +258,13 @@ unsafe extern "C-unwind" fn on_utility(
     unsafe {
         let is_top_level = context == pg_sys::ProcessUtilityContext::PROCESS_UTILITY_TOPLEVEL;
         super::database::before_utility((*statement).utilityStmt, is_top_level);
+        let utility = (*statement).utilityStmt;
+        if pgrx::is_a(utility, NodeTag::T_VariableSetStmt)
+            && (*utility.cast::<pg_sys::VariableSetStmt>()).kind
+                == pg_sys::VariableSetKind::VAR_RESET_ALL
+        {
+            boundary(super::hooks::before_reset);
+        }
         let is_tracked = context != pg_sys::ProcessUtilityContext::PROCESS_UTILITY_SUBCOMMAND
             && is_ddl(statement);
         if is_tracked {

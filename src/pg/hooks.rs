@@ -26,9 +26,10 @@ pub struct Hooks {
     pub abandoned: fn(),
     /// A subtransaction, and so every later one, has been rolled back.
     pub rolled_back_to: fn(u32),
+    /// RESET ALL is about to run.
+    pub resetting: fn() -> Result<()>,
     /// A relation's definition or who may use it may have changed; with `None`, any relation's.
-    /// This comes at
-    /// almost any moment, and must not use the server.
+    /// This comes at almost any moment, and must not use the server.
     pub invalidated: fn(Option<Oid>),
 }
 
@@ -51,6 +52,10 @@ pub fn install(hooks: Hooks) {
         }
     }
     super::event::track_statements();
+}
+
+pub(super) fn before_reset() -> Result<()> {
+    HOOKS.get().map_or(Ok(()), |hooks| (hooks.resetting)())
 }
 
 /// # Safety

@@ -16,6 +16,7 @@ pub mod condition;
 pub mod database;
 pub mod datum;
 pub mod decoding;
+pub mod deferred;
 pub mod editor;
 pub mod error;
 pub mod event;

@@ -44,9 +44,27 @@ impl Relation {
         self.class().relkind as u8 == pg_sys::RELKIND_RELATION
     }
 
+    pub fn is_partitioned(&self) -> bool {
+        self.class().relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE
+    }
+
+    /// Whether it is a foreign table, or has one among its partitions.
+    pub fn is_partly_foreign(&self) -> bool {
+        // SAFETY: catalog look-ups, which take no lock.
+        unsafe {
+            let tree = if self.is_partitioned() {
+                oids(ffi::find_all_inheritors(self.oid(), 0, std::ptr::null_mut()))
+            } else {
+                vec![self.oid()]
+            };
+            tree.into_iter()
+                .any(|table| pg_sys::get_rel_relkind(table) as u8 == pg_sys::RELKIND_FOREIGN_TABLE)
+        }
+    }
+
     /// Whether `tableoid` and `ctid` tell its rows apart.
     pub fn has_row_addresses(&self) -> bool {
-        self.is_plain_table() || self.class().relkind as u8 == pg_sys::RELKIND_PARTITIONED_TABLE
+        self.is_plain_table() || self.is_partitioned()
     }
 
     /// Whether it has `REPLICA IDENTITY FULL`.
@@ -162,6 +180,19 @@ pub fn display(relation: Oid) -> String {
 pub fn first_column(relation: Oid) -> Option<String> {
     // SAFETY: a catalog look-up, which returns a new string or null.
     unsafe { text::from_c(pg_sys::get_attname(relation, 1, true)) }
+}
+
+/// Invalid for a column that is missing, or has none.
+pub fn collation_of(relation: Oid, column: &str) -> Oid {
+    let (mut type_oid, mut collation) = (Oid::INVALID, Oid::INVALID);
+    // SAFETY: catalog look-ups, the second for a column that the first has found.
+    unsafe {
+        let number = pg_sys::get_attnum(relation, text::c_string(column).as_ptr());
+        if number > 0 {
+            pg_sys::get_atttypetypmodcoll(relation, number, &mut type_oid, &mut 0, &mut collation);
+        }
+    }
+    collation
 }
 
 pub fn has_tablespace(name: &str) -> bool {

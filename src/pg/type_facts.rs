@@ -23,6 +23,11 @@ impl Type {
         unsafe { pg_sys::get_typtype(self.oid) as u8 == b'p' }
     }
 
+    pub fn is_collatable(self) -> bool {
+        // SAFETY: a catalog look-up.
+        unsafe { pg_sys::type_is_collatable(self.oid) }
+    }
+
     pub fn has_assignment_cast(self, to: Self) -> bool {
         // SAFETY: catalog look-ups, for one pair of types.
         unsafe {

@@ -5,22 +5,26 @@ use super::tables::Request;
 use crate::catalog::processes::{self, CapturedTable, Kind, Process};
 use crate::catalog::sets;
 use crate::catalog::sources as known;
+use crate::change::{Contents, Event, Operation};
 use crate::pg::event::Command;
 use crate::pg::lock::Mode;
 use crate::pg::relation::{self, Relation};
+use crate::pg::text::QualifiedName;
 use crate::pg::{Error, Lsn, Oid, Result, SqlState, error, role, wal, xact};
+use crate::reader::notes;
 use crate::rules::Client;
 use crate::store::footing;
+use crate::worker::synchronous;
 
-/// With `is_new`, this transaction has made the table, and is captured too.
-fn add(capture: &Process, source: Oid, is_new: bool) -> Result<()> {
+/// With `at_once`, the rest of this transaction is captured too.
+fn add(capture: &Process, source: Oid, at_once: bool) -> Result<()> {
     let is_synchronous = capture.kind == Kind::SyncCapture;
     role::run_as(capture.user, || {
         Request { source, list: Some(Vec::new()), controls: Vec::new(), is_synchronous }
             .lock_source(capture.user)
     })?;
     crate::store::rights::check(capture.user, source, None::<[i16; 0]>)?;
-    let added_by = (!is_new && !is_synchronous).then(|| xact::top_id() as i64);
+    let added_by = (!at_once && !is_synchronous).then(|| xact::top_id() as i64);
     processes::add_table(
         capture.id,
         &CapturedTable {
@@ -34,20 +38,52 @@ fn add(capture: &Process, source: Oid, is_new: bool) -> Result<()> {
     sources::adopt(source)
 }
 
+/// Returns whether the capture has had records under the table's name before.
+fn take_name(capture: &Process, source: Oid) -> Result<bool> {
+    relation::name_of(source)
+        .map_or(Ok(false), |name| processes::take_name(capture.id, source, &name))
+}
+
+/// Tells the capture that DDL has given it a table under a name, and whether its targets may lack
+/// some of that table's rows or have another's.
+fn report_arrival(capture: &Process, source: Oid, has_unseen_rows: bool) -> Result<()> {
+    let contents = if take_name(capture, source)? || has_unseen_rows {
+        Contents::Unknown
+    } else {
+        Contents::Unchanged
+    };
+    let event = Event {
+        only_capture: Some(capture.id),
+        ..sources::describe(source, Operation::Rename, contents)
+    };
+    if capture.kind == Kind::SyncCapture {
+        synchronous::capture_event(event)
+    } else {
+        notes::log_event(event)
+    }
+}
+
+fn has_rows(source: Oid) -> Result<bool> {
+    Ok(known::members(source)?.into_iter().filter_map(Relation::open).any(|table| table.size() > 0))
+}
+
 fn release(capture: &Process, source: Oid) -> Result<()> {
     processes::end_table(capture.id, source)?;
     processes::announce()?;
     footing::with_lock_timeout(source, || sources::release(source))
 }
 
+fn candidates(among: Option<&[Oid]>) -> Result<Vec<(Oid, QualifiedName)>> {
+    let named = processes::capturable(among)?
+        .into_iter()
+        .filter_map(|table| Some((table, relation::name_of(table)?)));
+    Ok(named.filter(|(_, name)| !sources::is_system_schema(&name.schema)).collect())
+}
+
 fn wanted(client: &Client, among: Option<&[Oid]>) -> Result<Vec<Oid>> {
     let mut wanted = Vec::new();
-    for table in processes::capturable(among)? {
-        if let Some(name) =
-            relation::name_of(table).filter(|name| !sources::is_system_schema(&name.schema))
-        {
-            wanted.extend(client.may_take(&name)?.then_some(table));
-        }
+    for (table, name) in candidates(among)? {
+        wanted.extend(client.may_take(&name)?.then_some(table));
     }
     Ok(wanted)
 }
@@ -62,7 +98,9 @@ pub fn review(capture: &Process) -> Result<()> {
             true => error::catch(|| {
                 footing::with_lock_timeout(*source, || footing::adjust(&known::members(*source)?))
             }),
-            false => error::catch(|| add(capture, *source, false)),
+            false => error::catch(|| {
+                add(capture, *source, false).and_then(|()| take_name(capture, *source)).map(drop)
+            }),
         };
         ready.map_err(|cause| {
             cause.detail(format!(
@@ -110,7 +148,7 @@ pub fn release_all(capture: &Process) -> Result<()> {
 /// The tables that a statement may have brought under a rule, or taken from one. `None` for any.
 fn concerned<'a>(command: &Command, named: &'a [Oid]) -> Option<&'a [Oid]> {
     let is_partitioned =
-        |table: &Oid| Relation::open(*table).is_some_and(|table| !table.is_plain_table());
+        |table: &Oid| Relation::open(*table).is_some_and(|table| table.is_partitioned());
     let moves_others = command.tag == "ALTER SCHEMA"
         || command.tag == "ALTER TABLE" && named.iter().any(is_partitioned);
     (!moves_others).then_some(named)
@@ -119,34 +157,58 @@ fn concerned<'a>(command: &Command, named: &'a [Oid]) -> Option<&'a [Oid]> {
 /// After DDL that has made or changed the `named` tables. It goes on whatever happens here.
 pub fn follow(command: &Command, named: &[Oid]) -> Result<()> {
     let among = concerned(command, named);
-    for capture in processes::all()?
+    let captures = processes::all()?
         .into_iter()
-        .filter(|process| process.kind.captures() && among != Some(&[]))
-    {
-        let wanted = wanted(&Client::load(capture.clone())?, among)?;
-        let mut current = known::of_set(capture.id)?;
-        current.retain(|table| among.is_none_or(|among| among.contains(table)));
-        processes::clear_misses(capture.id, among)?;
-        for table in current.iter().filter(|_| command.renames()) {
-            // The server does not tell of a new name for a table's schema or its parent.
-            known::members(*table)?.into_iter().for_each(relation::invalidate);
+        .filter(|process| process.kind.captures() && among != Some(&[]));
+    captures.into_iter().try_for_each(|capture| follow_for(&capture, command, among))
+}
+
+fn follow_for(capture: &Process, command: &Command, among: Option<&[Oid]>) -> Result<()> {
+    let mut current = known::of_set(capture.id)?;
+    current.retain(|table| among.is_none_or(|among| among.contains(table)));
+    processes::clear_misses(capture.id, among)?;
+    let wanted = match xact::attempt(|| wanted(&Client::load(capture.clone())?, among)) {
+        Ok(wanted) => wanted,
+        Err(cause) => {
+            let others = candidates(among)?
+                .into_iter()
+                .map(|(table, _)| table)
+                .filter(|table| !current.contains(table));
+            others.into_iter().try_for_each(|table| report_miss(capture, table, &cause))?;
+            current.clone()
         }
-        current
-            .iter()
-            .filter(|table| !wanted.contains(table))
-            .try_for_each(|table| release(&capture, *table))?;
-        for table in wanted.iter().filter(|table| !current.contains(table)) {
-            match xact::attempt(|| add(&capture, *table, !command.tag.starts_with("ALTER"))) {
-                Err(cause) if cause.state != SqlState::ERRCODE_QUERY_CANCELED => {
-                    processes::add_miss(capture.id, *table, &cause.with_remedy())?;
-                    Error::remark(format!("the rules of {capture} take table {}, but it cannot be captured", relation::display(*table)))
-                        .detail(cause.with_remedy())
-                        .hint("Remove the cause, and have its user call cdc_capture_adm.prepare_global_instantiation.")
-                        .warn();
-                }
-                added => added?,
-            }
+    };
+    for table in current.iter().copied() {
+        if !wanted.contains(&table) {
+            release(capture, table)?;
+        } else if command.renames()
+            && processes::last_name(capture.id, table)? != relation::name_of(table)
+        {
+            // The server does not tell of a new name for a table's schema or its parent.
+            known::members(table)?.into_iter().for_each(relation::invalidate);
+            report_arrival(capture, table, false)?;
         }
     }
+    for table in wanted.into_iter().filter(|table| !current.contains(table)) {
+        let take_in = || {
+            add(capture, table, true)?;
+            report_arrival(capture, table, command.tag.starts_with("ALTER") && has_rows(table)?)
+        };
+        xact::attempt(take_in).or_else(|cause| report_miss(capture, table, &cause))?;
+    }
     Ok(())
+}
+
+fn report_miss(capture: &Process, table: Oid, cause: &Error) -> Result<()> {
+    if cause.state == SqlState::ERRCODE_QUERY_CANCELED {
+        return Err(cause.clone());
+    }
+    Error::remark(format!(
+        "the rules of {capture} take table {}, but it cannot be captured",
+        relation::display(table)
+    ))
+    .detail(cause.with_remedy())
+    .hint("Remove the cause, and have its user call cdc_capture_adm.prepare_global_instantiation.")
+    .warn();
+    processes::add_miss(capture.id, table, &cause.with_remedy())
 }

@@ -18,6 +18,8 @@ pub struct LocalReader {
     sources: FxHashSet<Oid>,
     /// For Streams, all tables that are known. Rules may take any other from its first change.
     known: Option<FxHashSet<Oid>>,
+    /// The tables that transactions have brought under a rule, which they announce only afterwards.
+    arrived: FxHashSet<Oid>,
     open: FxHashMap<Xid, Spool>,
     pub queue: Queue,
 }
@@ -26,11 +28,15 @@ impl LocalReader {
     pub fn set_sources(&mut self, sources: impl Iterator<Item = Oid>, known: Option<Vec<Oid>>) {
         self.known = known.map(FxHashSet::from_iter);
         self.sources = sources.collect();
+        if self.open.is_empty() && self.queue.waiting().is_empty() {
+            self.arrived.clear();
+        }
         shapes::forget(None);
     }
 
     fn is_source(&self, table: Oid) -> bool {
         self.sources.contains(&table)
+            || self.arrived.contains(&table)
             || self.known.as_ref().is_some_and(|known| !known.contains(&table))
     }
 
@@ -66,6 +72,11 @@ impl Consumer for LocalReader {
         let Message { subtransaction, note } = serde_json::from_slice(content)?;
         let shape = match &note {
             Note::Ddl(_) | Note::EndOfTag(_) if self.known.is_none() => return Ok(()),
+            Note::Event(event) if event.only_capture.is_some() && self.known.is_some() => {
+                self.arrived.insert(event.source);
+                shapes::forget(None);
+                None
+            }
             Note::Event(event) if event.is_for_staging || !self.is_source(event.source) => {
                 return Ok(());
             }

@@ -89,6 +89,11 @@ impl Capture {
             .is_some_and(|table| table.is_some_and(|table| table.end_position.is_none()))
     }
 
+    /// Whether it reads the table, or did so earlier in this transaction.
+    pub fn knows(&self, source: Oid) -> bool {
+        self.tables.borrow().get(&source).is_some_and(Option::is_some)
+    }
+
     pub fn needs_statements(&self) -> bool {
         STATEMENT_ATTRIBUTES
             .iter()
@@ -289,6 +294,7 @@ impl Capture {
     fn offer_event(&self, event: Event, place: &Place, visit: Visit) -> Result<()> {
         let is_about_rows = event.contents != Contents::Unchanged
             && event.only_table.is_none()
+            && event.only_capture.is_none_or(|only| only == self.client.process.id)
             && ![Operation::Drop, Operation::Displace].contains(&event.operation);
         let Some(table) = event.name.as_ref().filter(|_| is_about_rows) else { return Ok(()) };
         if !self.takes(event.source, &place.commit)? {

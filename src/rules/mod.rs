@@ -18,7 +18,7 @@ use crate::catalog::rules::{self, Rule};
 use crate::change::lcr::{AnyData, DdlLcr, Header, RowLcr};
 use crate::pg::datum::ToSql;
 use crate::pg::text::QualifiedName;
-use crate::pg::{Error, Result, SqlState, error};
+use crate::pg::{Error, Result, SqlState};
 
 /// More kinds of record than this, and the client forgets what it knows of them.
 const MOST_REMEMBERED: usize = 100_000;
@@ -56,17 +56,7 @@ impl Compiled {
     }
 
     fn ask(&self, sql: &str, value: &dyn ToSql) -> Result<bool> {
-        let found = error::catch(|| {
-            routine::run::<bool>(
-                self.rule.creator,
-                &self.rule.definition.search_path,
-                sql,
-                &[value],
-            )
-        });
-        found
-            .map(|rows| !rows.is_empty())
-            .map_err(|cause| cause.detail(format!("In the condition of rule {}.", self.rule.name)))
+        Ok(!routine::ask::<bool>(&self.rule, sql, &[value])?.is_empty())
     }
 
     fn holds(&self, part: Option<&String>, message: &AnyData) -> Result<bool> {

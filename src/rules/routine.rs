@@ -1,8 +1,9 @@
 //! Running what users have written, with their rights.
 
 use crate::catalog::routines::{self, Routine};
+use crate::catalog::rules::{Definition, Rule};
 use crate::pg::spi::{self, FromRow, Parameters, Sees, Sql};
-use crate::pg::{Error, Oid, Result, SqlState, role, setting};
+use crate::pg::{Error, Oid, Result, SqlState, error, role, setting};
 use crate::reader::tags;
 
 pub fn run<T: FromRow>(
@@ -19,6 +20,20 @@ pub fn run<T: FromRow>(
             tags::set(tag.as_deref()).map(|()| rows)
         })
     })
+}
+
+/// Runs SQL that has a rule's condition, with the settings that it was written under.
+pub fn ask<T: FromRow>(rule: &Rule, sql: &str, parameters: Parameters) -> Result<Vec<T>> {
+    let Definition { search_path, time_zone, date_style, .. } = &rule.definition;
+    // A plan has the literals as they were read, so it is only for the same settings.
+    let sql = format!("{sql} -- {time_zone:?} {date_style:?}");
+    let settings = [
+        (c"TimeZone", time_zone.as_str()),
+        (c"DateStyle", date_style),
+        (c"IntervalStyle", "postgres"),
+    ];
+    error::catch(|| setting::with(&settings, || run(rule.creator, search_path, &sql, parameters)))
+        .map_err(|cause| cause.detail(format!("In the condition of rule {}.", rule.name)))
 }
 
 /// A procedure or a function, ready to be called.

@@ -2,12 +2,12 @@
 
 use super::{condition, routine};
 use crate::catalog::rules::{Action, Rule, Subset};
-use crate::change::lcr::{RowLcr, Side, Typed};
+use crate::change::lcr::{Header, RowLcr, Side, Typed};
 use crate::change::type_name;
 use crate::pg::datum::ToSql;
 use crate::pg::text::{QualifiedName, quote_identifier};
-use crate::pg::types::Type;
-use crate::pg::{Error, Result, SqlState, setting};
+use crate::pg::types::{self, Type};
+use crate::pg::{Error, Result, SqlState, relation, setting};
 
 impl Action {
     /// Oracle's order within a step, from 0.
@@ -94,6 +94,11 @@ pub fn compute(rule: &Rule, function: &str) -> Result<Typed> {
 /// Whether the row is in the subset before the change, or else after it.
 fn is_within(rule: &Rule, subset: &Subset, lcr: &RowLcr, side: Side) -> Result<bool> {
     let (sql, names) = condition::on_columns(&subset.condition)?;
+    let Header { object_owner, object_name, .. } = lcr.header.clone();
+    let table = QualifiedName {
+        schema: object_owner.unwrap_or_default(),
+        name: object_name.unwrap_or_default(),
+    };
     let (mut list, mut values) = (Vec::new(), Vec::<&dyn ToSql>::new());
     for (index, name) in names.iter().enumerate() {
         let Some(value) = lcr.value(side, name, true).filter(|_| !names[..index].contains(name))
@@ -101,25 +106,31 @@ fn is_within(rule: &Rule, subset: &Subset, lcr: &RowLcr, side: Side) -> Result<b
             continue;
         };
         // Whoever enqueued the record chose the type, whose code must not run with the rule's rights.
-        let known = type_name::base_type(&value.type_name).filter(|found| found.is_atomic());
+        let data_type = type_name::base_type(&value.type_name)
+            .filter(|found| found.is_atomic())
+            .unwrap_or(Type::plain(types::TEXTOID));
+        let own = relation::find_qualified(&table).filter(|_| data_type.is_collatable());
+        let collation = own
+            .map(|own| types::collate_clause(relation::collation_of(own, name)))
+            .unwrap_or_default();
         values.push(&value.text);
         list.push(format!(
-            "${}::{} AS {}",
+            "${}::{data_type}{collation} AS {}",
             values.len(),
-            known.map_or("text".to_owned(), |known| known.to_string()),
             quote_identifier(name)
         ));
     }
-    let sql = format!("SELECT ({sql}) IS TRUE FROM (SELECT {}) AS row_image", list.join(", "));
-    let found = crate::pg::error::catch(|| {
-        routine::run::<bool>(rule.creator, &rule.definition.search_path, &sql, &values)
-    });
-    Ok(found.map_err(|cause| match cause.state {
-        SqlState::ERRCODE_UNDEFINED_COLUMN => {
-            cause.hint(format!("Subset rule {} needs the column in each record.", rule.name))
+    let sql = format!(
+        "SELECT true FROM (SELECT {}) AS {} WHERE ({sql})",
+        list.join(", "),
+        quote_identifier(&table.name)
+    );
+    match routine::ask::<bool>(rule, &sql, &values) {
+        Err(cause) if cause.state == SqlState::ERRCODE_UNDEFINED_COLUMN => {
+            Err(cause.hint("A subset rule needs its columns in each record."))
         }
-        _ => cause,
-    })? == [true])
+        found => Ok(!found?.is_empty()),
+    }
 }
 
 /// Whether a subset rule passes the record, which it then makes into its own kind.

@@ -36,7 +36,7 @@ fn check_capturable(table: &Footing) -> Result<()> {
         }
         ("r" | "p", "p") => return Ok(()),
         ("r" | "p", _) => {
-            ("is not logged", "A table must be logged for as long as it has a change table.")
+            ("is not logged", "A table must be logged for as long as it is captured.")
         }
         _ => ("is not a table", "Capture the tables that it is made from."),
     };
@@ -172,7 +172,7 @@ pub fn defend(tables: &[Oid]) -> Result<()> {
         let name = relation::display(table.relation);
         let refuse = |what: &str| {
             Err(Error::wrong_state(format!("table {name} is being captured, and needs {what}"))
-                .hint("Have its change tables dropped first, with cdc_publish.drop_change_table or sys.sp_cdc_disable_table."))
+                .hint("Have its change tables dropped first, with cdc_publish.drop_change_table or sys.sp_cdc_disable_table, and its Streams rules removed."))
         };
         if table.needs_log && table.identity != FULL {
             return refuse("REPLICA IDENTITY FULL");

@@ -68,7 +68,9 @@ impl Target {
     }
 
     pub fn is_concerned_by(&self, event: &Event) -> bool {
-        event.source == self.source && event.only_table.is_none_or(|only| only == self.table.id)
+        event.source == self.source
+            && event.only_capture.is_none()
+            && event.only_table.is_none_or(|only| only == self.table.id)
     }
 
     /// Whether a set with `stop_on_ddl` stops at an event of this table's.

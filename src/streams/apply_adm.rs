@@ -13,7 +13,7 @@ use crate::catalog::{self as internal, sets};
 use crate::pg::call::Call;
 use crate::pg::relation::{self, Relation};
 use crate::pg::text::QualifiedName;
-use crate::pg::{Error, Result, SqlState, process, role};
+use crate::pg::{Error, Result, SqlState, database, process, role};
 use crate::queue;
 use crate::rules::message::{TRUNCATE, UNSEEN_CHANGE};
 use crate::worker::waiting;
@@ -124,6 +124,12 @@ pub fn set_instantiation_scn(call: &Call) -> Result<()> {
         access::database_name(arguments, "source_database_name")?,
     )?;
     let scn = arguments.whole_number("instantiation_scn", i64::MAX, 23605)?;
+    if database == database::current_name() && scn > Some(super::session::scn()?) {
+        return Err(invalid(
+            "instantiation_scn is in the future, and would have changes skipped",
+            "Pass one from cdc_flashback.get_system_change_number.",
+        ));
+    }
     let scope = match () {
         _ if call.has("source_object_name") => object_name(arguments, "source_object_name")?,
         _ if call.has("source_schema_name") => {

@@ -76,7 +76,11 @@ fn retry(
             .pop();
     let apply = Apply::load_as(if as_caller { role::current() } else { process.user }, process)?;
     apply.with_session(|session| {
-        stored::replay(id, |own, StoredMessage { message, destination, skips_execution }| {
+        stored::replay(id, |own, stored| {
+            if session.is_instantiated(&stored)? {
+                return Ok(());
+            }
+            let StoredMessage { message, destination, skips_execution, .. } = stored;
             *number = Some(own);
             let mended = mender.map(|mender| {
                 apply.call::<(Option<bool>, Option<AnyData>)>(

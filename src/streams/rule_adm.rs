@@ -7,7 +7,7 @@ use crate::catalog::processes::{self, Process};
 use crate::catalog::rules::{self, Definition, Rule};
 use crate::pg::call::Call;
 use crate::pg::text::QualifiedName;
-use crate::pg::{Error, Result, SqlState, role};
+use crate::pg::{Error, Result, SqlState, role, setting};
 use crate::publish::coverage;
 use crate::rules::Compiled;
 
@@ -56,9 +56,16 @@ fn check_context(arguments: Arguments) -> Result<()> {
     arguments.keyword("evaluation_context", &contexts, 24150).map(drop)
 }
 
+/// A condition means what it does in the session that gives it.
+fn keep_settings(definition: &mut Definition) {
+    definition.search_path = access::search_path();
+    [definition.time_zone, definition.date_style] =
+        [c"TimeZone", c"DateStyle"].map(|name| setting::get(name).unwrap_or_default());
+}
+
 /// `None` if the name is taken.
-pub fn insert(name: &QualifiedName, definition: Definition) -> Result<Option<i32>> {
-    let definition = Definition { search_path: access::search_path(), ..definition };
+pub fn insert(name: &QualifiedName, mut definition: Definition) -> Result<Option<i32>> {
+    keep_settings(&mut definition);
     let compiled =
         Compiled::new(Rule { id: 0, name: name.clone(), creator: role::current(), definition })?;
     compiled.check()?;
@@ -113,7 +120,8 @@ pub fn alter_rule(call: &Call) -> Result<()> {
             &mut definition.action_context,
         )?;
         let Some(condition) = arguments.text("condition")? else { return Ok(()) };
-        (definition.condition, definition.search_path) = (condition, access::search_path());
+        definition.condition = condition;
+        keep_settings(definition);
         sets = rules::sets_of(rule.id)?;
         Compiled::new(rule.clone())?.check()
     })?;

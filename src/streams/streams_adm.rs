@@ -254,7 +254,10 @@ pub fn add_subset_rules(call: &Call) -> Result<Record> {
         crate::rules::routine::run::<()>(
             role::current(),
             &access::search_path(),
-            &format!("SELECT FROM {table} WHERE ({sql}) LIMIT 0"),
+            &format!(
+                "SELECT FROM (TABLE {table}) AS {} WHERE ({sql}) LIMIT 0",
+                text::quote_identifier(&table.name)
+            ),
             &[],
         )?;
     }

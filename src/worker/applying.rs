@@ -9,7 +9,7 @@ use super::shared::{self, NO_SLOT, Seat};
 use crate::apply::Apply;
 use crate::apply::batch::{self, MOST_TRANSACTIONS, Transactions};
 use crate::apply::stored::{self, Store};
-use crate::catalog::applying::{self, StoredMessage, StoredTransaction};
+use crate::catalog::applying::{self, StoredTransaction};
 use crate::catalog::processes::{self, Kind, Process};
 use crate::catalog::{self, sets};
 use crate::pg::lock::Mode;
@@ -78,10 +78,11 @@ fn work(seat: &Seat) -> Result<()> {
         };
         let Some(apply) = xact::run(|| spi::at_one_moment(load))? else { return Ok(()) };
         process::report_activity(&format!("applying for {}", apply.process()));
+        let mut caution = Caution::default();
         while !seat.is_stale() {
             process::reload_settings();
             seat.set_listening(true);
-            match xact::run(|| step(seat, &apply))? {
+            match commit_step(seat, &apply, &mut caution)? {
                 None => process::wait(BUSY_PAUSE),
                 Some(0) if apply.process().settings.takes_captured => return Ok(()),
                 Some(0) => {
@@ -115,27 +116,61 @@ impl Transactions for Backlog {
     }
 }
 
-/// Returns how many transactions it dealt with, or `None` while the apply is being changed.
-fn step(seat: &Seat, apply: &Rc<Apply>) -> Result<Option<usize>> {
+/// How the transaction is found that a foreign server refuses only at commit.
+#[derive(Default)]
+struct Caution {
+    /// How many transactions are yet to be committed one by one.
+    singly: usize,
+    /// Why the first could not be.
+    refusal: Option<Error>,
+}
+
+/// Returns how many transactions it dealt with, or `None` if it has to be called again.
+fn commit_step(seat: &Seat, apply: &Rc<Apply>, caution: &mut Caution) -> Result<Option<usize>> {
+    let (is_refusing, mut count) = (caution.refusal.is_some(), None);
+    let committed =
+        error::catch(|| xact::run(|| step(seat, apply, caution).inspect(|done| count = *done)));
+    match (committed, count) {
+        (Err(error), Some(count @ 1..)) if !error.is_transient() && !is_refusing => {
+            xact::abort();
+            *caution = Caution { singly: count, refusal: (count == 1).then_some(error) };
+            Ok(None)
+        }
+        (committed, _) => committed,
+    }
+}
+
+fn step(seat: &Seat, apply: &Rc<Apply>, caution: &mut Caution) -> Result<Option<usize>> {
     let process = apply.process();
     if !sets::key(process.id).try_lock(Mode::Share) || seat.is_stale() {
         return Ok(None);
     }
     if !process.settings.takes_captured && !applying::has_backlog(process.id)? {
-        fetch(process)?;
+        // Committed first, so that a batch that fails is the same when it is tried again.
+        return fetch(process).map(Some);
     }
-    let mut backlog = Backlog(applying::backlog(process.id, MOST_TRANSACTIONS as i32)?);
+    let most = if caution.singly > 0 { 1 } else { MOST_TRANSACTIONS as i32 };
+    let mut backlog = Backlog(applying::backlog(process.id, most)?);
     if backlog.0.is_empty() {
         return Ok(Some(0));
     }
+    caution.singly = caution.singly.saturating_sub(1);
     sets::clear_failures(process.id)?;
-    let done = batch::run(apply, &mut backlog)?;
-    backlog.0[..done].iter().try_for_each(|transaction| applying::remove(transaction.id))?;
+    let outcome = match caution.refusal.take() {
+        Some(error) => batch::refuse(apply, &mut backlog, error)?,
+        None => batch::run(apply, &mut backlog)?,
+    };
+    if let Some(hindrance) = outcome.hindrance.filter(|_| outcome.done == 0) {
+        return Err(hindrance);
+    }
+    backlog.0[..outcome.done]
+        .iter()
+        .try_for_each(|transaction| applying::remove(transaction.id))?;
     Ok(Some(backlog.0.len()))
 }
 
-/// Moves transactions from the queue to the backlog, where one that fails can be read again.
-fn fetch(process: &Process) -> Result<()> {
+/// Moves transactions from the queue to the backlog, where one that fails can be read again. Returns how many.
+fn fetch(process: &Process) -> Result<usize> {
     let queue = queue::get(process.queue_id)?;
     if !queue.may_dequeue(process.user)? {
         return Err(Error::denied(format!(
@@ -144,7 +179,7 @@ fn fetch(process: &Process) -> Result<()> {
         ))
         .hint("Grant that with cdc_aqadm.grant_queue_privilege."));
     }
-    for _ in 0..MOST_TRANSACTIONS {
+    for count in 0..MOST_TRANSACTIONS {
         let blank = StoredTransaction {
             id: 0,
             process_id: process.id,
@@ -161,11 +196,11 @@ fn fetch(process: &Process) -> Result<()> {
                     (header.source_database.clone(), header.transaction_id.clone());
                 (own.commit_scn, own.commit_time) = (header.commit_scn, header.commit_time);
             }
-            store.push(&StoredMessage { message, destination: None, skips_execution: false })
+            store.push(&message.into())
         })?;
         if store.finish()?.is_none() && !is_taken {
-            break;
+            return Ok(count);
         }
     }
-    Ok(())
+    Ok(MOST_TRANSACTIONS)
 }

@@ -48,6 +48,7 @@ pub fn install() {
             trigger::roll_back_to(subtransaction);
             forget_from(subtransaction);
         },
+        resetting: || tags::set(None),
         invalidated: |relation| {
             synchronous::invalidate(relation);
             queue::invalidate(relation);

@@ -23,7 +23,8 @@ pub fn run(purge: bool) -> Result<()> {
     attempt(
         "forgetting the tables that Streams no longer captures",
         || match catalog::is_installed() {
-            true => catalog::processes::forget_ended_tables(),
+            true => catalog::processes::forget_ended_tables()
+                .and_then(|()| catalog::processes::forget_names()),
             false => Ok(()),
         },
     );

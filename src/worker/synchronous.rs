@@ -174,7 +174,7 @@ fn write(spool: &mut Spool, ending: Ending) -> Result<()> {
 }
 
 fn enqueue(capture: &Capture, spool: &mut Spool) -> Result<()> {
-    if !spool.sources().any(|source| capture.reads(source)) {
+    if !spool.sources().any(|source| capture.knows(source)) {
         return Ok(());
     }
     let process = &capture.client.process;

@@ -203,7 +203,8 @@ impl RemoteReader {
                     Note::Statement(_) => true,
                     // One for a change table of the source's own is not.
                     Note::Event(event) => {
-                        event.only_table.is_none() && self.tables.contains_key(&event.source)
+                        event.only_table.or(event.only_capture).is_none()
+                            && self.tables.contains_key(&event.source)
                     }
                     Note::Ddl(_) | Note::EndOfTag(_) => false,
                 };

@@ -9,8 +9,8 @@ use std::rc::Rc;
 use rustc_hash::FxHashSet;
 
 use super::{Delivery, Feed, Written};
-use crate::apply::Apply;
 use crate::apply::batch::{self, MOST_TRANSACTIONS, Transactions};
+use crate::apply::{Apply, target};
 use crate::catalog::applying::{self, StoredTransaction};
 use crate::catalog::processes::{self, Kind};
 use crate::catalog::sets::{self, ChangeSet, Vendor};
@@ -18,7 +18,7 @@ use crate::catalog::sources;
 use crate::change::{Commit, Contents, Event, Operation};
 use crate::pg::lock::Mode;
 use crate::pg::tape::{Lifetime, Player};
-use crate::pg::{Error, Oid, Result, database};
+use crate::pg::{Error, Oid, Result, database, setting};
 use crate::reader::notes::Note;
 use crate::reader::{Spool, Transaction};
 use crate::rules::capture::{self, Capture, Visit};
@@ -35,6 +35,7 @@ impl Sink {
     pub fn load(set: &ChangeSet) -> Result<Option<Self>> {
         let found = (set.vendor == Vendor::Streams).then(|| processes::find_by_id(set.id));
         let Some(process) = found.transpose()?.flatten() else { return Ok(None) };
+        target::IS_SHARING.replace(true);
         let mut applies = processes::of_queue(process.queue_id)?;
         applies.retain(|other| other.kind == Kind::Apply && other.settings.takes_captured);
         let applies = applies.into_iter().map(Apply::load).collect::<Result<_>>()?;
@@ -48,7 +49,9 @@ impl Sink {
         for apply in &self.applies {
             let process = apply.process();
             let is_ready = may_apply && process.is_enabled && !applying::has_backlog(process.id)?;
-            let done = if is_ready { batch::run(apply, batch)? } else { 0 };
+            // What would hold the capture up is left to the apply's own worker.
+            let run = || setting::with(&[(c"lock_timeout", "1s")], || batch::run(apply, batch));
+            let done = is_ready.then(run).transpose()?.map_or(0, |outcome| outcome.done);
             if batch.keep_from(done, process.id)? && process.is_enabled {
                 self.behind.borrow_mut().push(process.id);
             }

@@ -128,6 +128,16 @@ fn a_foreign_table_is_a_target() {
     wait_for_abort(&mut db);
     assert_eq!(db.rows(ERRORS), ["26786|2|3"]);
     assert_eq!(far.rows("TABLE t"), ["1|changed"]);
+
+    // A refusal at commit goes into the error queue too, and takes no other transaction along.
+    far.run("ALTER TABLE t ADD UNIQUE (v) DEFERRABLE INITIALLY DEFERRED");
+    for values in ["(4, 'a')", "(5, 'changed')", "(6, 'b')"] {
+        db.run(&format!("INSERT INTO src.t VALUES {values}"));
+    }
+    db.run("SELECT cdc_apply_adm.delete_all_errors()");
+    db.run(&format!("{GO_ON}; {START_APPLY}"));
+    assert_eq!(applied(&mut db, ERRORS), ["1|NULL|1"]);
+    assert_eq!(far.rows("SELECT id FROM t ORDER BY 1"), ["1", "4", "6"]);
 }
 
 #[test]
@@ -203,8 +213,14 @@ fn an_instantiation_scn_is_needed_and_skips_what_came_before() {
     assert_eq!(db.rows(ERRORS), ["26687|1|1"]);
     db.run("INSERT INTO src.t VALUES (2, 'b')");
     db.run(
-        "LOCK src.t; INSERT INTO dst.t TABLE src.t; SELECT cdc_apply_adm.delete_all_errors();
+        "LOCK src.t; INSERT INTO dst.t TABLE src.t;
          SELECT cdc_apply_adm.set_table_instantiation_scn('src.t', 'POSTGRES', cdc_flashback.get_system_change_number())",
+    );
+    assert_eq!(db.value("SELECT cdc_apply_adm.execute_all_errors()"), "0");
+    assert_ora(
+        &mut db,
+        23605,
+        "SELECT cdc_apply_adm.set_global_instantiation_scn('postgres', 99999999999999)",
     );
     db.run("INSERT INTO src.t VALUES (3, 'c')");
     db.run(START_APPLY);
@@ -246,4 +262,40 @@ fn records_that_users_enqueue_are_applied() {
     assert_eq!(applied(&mut db, "TABLE dst.t"), ["1|b'; --"]);
     db.run(&enqueue("DELETE", &format!("new_values => {}", list("b"))));
     assert!(wait_for_abort(&mut db).contains("lacks the old values"));
+}
+
+#[test]
+fn a_deferrable_key_is_checked_at_the_end_of_each_transaction() {
+    let (_cluster, mut db) = replicate(
+        "CREATE TABLE src.t (id int PRIMARY KEY DEFERRABLE, v text); CREATE TABLE dst.t (LIKE src.t INCLUDING ALL)",
+    );
+    db.run("INSERT INTO src.t VALUES (1, 'a'), (2, 'b'); UPDATE src.t SET id = 3 - id");
+    assert_copied(&mut db, "t");
+    db.run("INSERT INTO dst.t VALUES (3, 'own')");
+    db.run("INSERT INTO src.t VALUES (3, 'c'); UPDATE src.t SET v = 'd' WHERE id = 3");
+    assert!(wait_for_abort(&mut db).contains("duplicate key"));
+}
+
+#[test]
+fn values_that_are_equal_but_differ_are_told_apart() {
+    let (_cluster, mut db) = replicate(
+        "CREATE TABLE src.t (id int PRIMARY KEY, i interval); CREATE TABLE dst.t (LIKE src.t INCLUDING ALL);
+         CREATE TABLE src.keyless (n numeric, i interval); CREATE TABLE dst.keyless (LIKE src.keyless)",
+    );
+    db.run("INSERT INTO src.keyless VALUES (1.0, '1 mon'), (1.00, '1 mon'), (1.0, '30 days'); INSERT INTO src.t VALUES (1, '1 mon')");
+    db.run("DELETE FROM src.keyless WHERE ctid <> '(0,1)'");
+    assert_copied(&mut db, "keyless");
+    db.run("UPDATE dst.t SET i = '30 days'");
+    db.run("DELETE FROM src.t");
+    wait_for_abort(&mut db);
+    assert_eq!(db.rows(ERRORS), ["26786|1|1"]);
+}
+
+#[test]
+fn a_targets_children_are_left_alone() {
+    let (_cluster, mut db) = replicate(&format!(
+        "{T}; CREATE TABLE dst.archive () INHERITS (dst.t); INSERT INTO dst.archive VALUES (1, 'a')"
+    ));
+    db.run("INSERT INTO src.t VALUES (1, 'a'); UPDATE src.t SET v = 'b'; TRUNCATE src.t");
+    assert_eq!(applied(&mut db, "TABLE dst.t"), ["1|a"]);
 }

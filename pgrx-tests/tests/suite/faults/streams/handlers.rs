@@ -143,9 +143,10 @@ fn tags_mark_each_change(capture: &str) {
     );
     db.run("INSERT INTO src.t VALUES (6)");
     assert_eq!(db.value("SELECT get_tag()"), r"\x1e");
+    db.run("BEGIN; INSERT INTO src.t VALUES (8); RESET ALL; INSERT INTO src.t VALUES (9); SELECT set_tag('a'); COMMIT");
     db.run("DISCARD ALL");
     db.run("INSERT INTO src.t VALUES (7)");
-    assert_eq!(applied(&mut db, "SELECT id FROM dst.t ORDER BY 1"), ["1", "5", "7"]);
+    assert_eq!(applied(&mut db, "SELECT id FROM dst.t ORDER BY 1"), ["1", "5", "7", "9"]);
 }
 
 #[test]

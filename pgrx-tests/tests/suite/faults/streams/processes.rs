@@ -57,14 +57,24 @@ fn changes_wait_for_an_apply_that_is_made_later() {
 }
 
 #[test]
-fn one_stopped_apply_does_not_hold_up_another() {
-    let (_cluster, mut db) = replicate(&format!("{T}; CREATE TABLE dst.second (LIKE src.t)"));
+fn an_apply_that_is_stopped_or_blocked_does_not_hold_up_another() {
+    let (cluster, mut db) = replicate(&format!("{T}; CREATE TABLE dst.second (LIKE src.t)"));
     db.run("SELECT cdc_streams_adm.rename_table(dml_rule_name, 'src.t', 'dst.second') FROM cdc_streams_adm.add_table_rules('src.t', 'apply', 'other')");
     db.run("INSERT INTO src.t VALUES (1, 'a')");
     assert_copied(&mut db, "t");
     db.run("SELECT cdc_apply_adm.start_apply('other')");
     db.run("SELECT cdc_apply_adm.wait_for_apply('other')");
     assert_eq!(db.rows("TABLE dst.second"), ["1|a"]);
+
+    let mut locker = cluster.connect();
+    locker.run("BEGIN; LOCK dst.second");
+    for id in 2..4 {
+        db.run(&format!("INSERT INTO src.t VALUES ({id}, 'b')"));
+        assert_copied(&mut db, "t");
+    }
+    locker.run("COMMIT");
+    db.run("SELECT cdc_apply_adm.wait_for_apply('other')");
+    assert_eq!(db.count("dst.second"), 3);
 }
 
 #[test]
@@ -125,6 +135,28 @@ fn a_targets_code_runs_as_its_owner() {
     db.run("INSERT INTO src.t VALUES (1); INSERT INTO src.u VALUES (1)");
     assert_copied(&mut db, "t");
     assert_eq!(db.rows("TABLE dst.u"), ["1|eve"]);
+
+    cluster.connect_as("eve").run("CREATE TABLE secret (id int); CREATE VIEW dst.v WITH (security_invoker) AS TABLE secret; GRANT ALL ON dst.v TO adm");
+    db.run("CREATE TABLE src.v AS SELECT 1 AS id");
+    assert!(wait_for_abort(&mut db).contains("another role's view"));
+}
+
+#[test]
+fn an_ordinary_apply_user_has_foreign_keys_checked() {
+    let (cluster, mut db) = replicate(
+        "CREATE TABLE src.t (id int PRIMARY KEY, parent int);
+         CREATE TABLE dst.t (id int PRIMARY KEY, parent int REFERENCES dst.t DEFERRABLE INITIALLY DEFERRED)",
+    );
+    cluster.connect().run(
+        "CREATE ROLE plain; GRANT USAGE ON SCHEMA dst TO plain; GRANT ALL ON dst.t TO plain;
+         SELECT cdc_aqadm.grant_queue_privilege('DEQUEUE', 'adm.streams_queue', 'plain');
+         SELECT cdc_apply_adm.set_global_instantiation_scn('postgres', 0), cdc_apply_adm.alter_apply('app', apply_user => 'plain');
+         GRANT plain TO adm",
+    );
+    db.run("INSERT INTO src.t VALUES (1, NULL), (2, 1)");
+    assert_copied(&mut db, "t");
+    db.run("INSERT INTO src.t VALUES (3, 4)");
+    assert!(wait_for_abort(&mut db).contains("foreign key"));
 }
 
 #[test]

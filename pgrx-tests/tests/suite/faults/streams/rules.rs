@@ -182,3 +182,68 @@ fn a_global_rule_leaves_our_own_tables_alone() {
     assert_eq!(db.rows(PREPARED), ["T", "T"]);
     assert_eq!(db.count("dba_streams_global_rules"), 2);
 }
+
+fn a_table_that_replaces_another_is_marked(capture: &str) {
+    let (_cluster, mut db) = prepare(T);
+    connect_schemas(&mut db, capture);
+    db.run(GO_ON);
+    let unseen = "SELECT count(*) FROM dba_apply_error WHERE error_message ~ 'cannot be applied'";
+    db.run("CREATE TABLE dst.empty (id int); CREATE TABLE empty (id int); CREATE TABLE filled AS SELECT 1 AS id");
+    // Large enough to be decoded before it commits.
+    db.run(
+        "ALTER TABLE empty SET SCHEMA src; INSERT INTO src.empty SELECT generate_series(1, 60000)",
+    );
+    assert_copied(&mut db, "empty");
+    db.run("INSERT INTO src.empty VALUES (0); ALTER TABLE src.empty SET SCHEMA public");
+    assert_eq!(applied(&mut db, "SELECT min(id) FROM dst.empty"), ["0"]);
+    for (count, ddl) in [
+        "ALTER TABLE filled SET SCHEMA src",
+        "DROP TABLE src.t; CREATE TABLE src.t (id int)",
+        "CREATE TABLE src.next (id int); DROP TABLE src.t; ALTER TABLE src.next RENAME TO t",
+        "ALTER TABLE src.t SET SCHEMA public; ALTER TABLE t SET SCHEMA src",
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        db.run(ddl);
+        assert_eq!(applied(&mut db, unseen), [(count + 1).to_string()], "{ddl}");
+    }
+    db.run("ALTER TABLE src.t RENAME id TO key; ALTER TABLE src.t RENAME TO fresh");
+    assert_eq!(applied(&mut db, unseen), ["4"]);
+}
+
+#[test]
+fn a_table_that_replaces_another_is_marked_in_the_log() {
+    a_table_that_replaces_another_is_marked("capture");
+}
+
+#[test]
+fn a_table_that_replaces_another_is_marked_synchronously() {
+    a_table_that_replaces_another_is_marked("sync_capture");
+}
+
+#[test]
+fn a_rule_that_fails_lets_the_applications_ddl_through() {
+    let (_cluster, mut db) = prepare("");
+    db.run(r"SELECT cdc_streams_adm.add_schema_rules('src', 'capture', 'cap', and_condition => $$:lcr.get_object_name() LIKE 'TMP\'$$)");
+    db.run("CREATE TABLE src.tmp_1 (id int)");
+    assert_eq!(db.rows(HEALTH), ["critical|table src.tmp_1"]);
+}
+
+#[test]
+fn a_subset_has_the_rows_that_a_query_would_find() {
+    let (_cluster, mut db) = prepare(
+        "CREATE COLLATION english (provider = icu, locale = 'en');
+         CREATE TABLE src.t (id int PRIMARY KEY, v text COLLATE english, at timestamptz); CREATE TABLE dst.t (LIKE src.t)",
+    );
+    const CONDITION: &str = "t.v < 'M' AND at >= '02/01/2020'";
+    db.run(&format!(
+        "SET TimeZone = 'Asia/Tokyo'; SET DateStyle = 'SQL, DMY';
+         SELECT cdc_streams_adm.add_subset_rules('src.t', $${CONDITION}$$, 'capture', 'cap');
+         SELECT cdc_streams_adm.rename_schema(dml_rule_name, 'src', 'dst') FROM cdc_streams_adm.add_table_rules('src.t', 'apply', 'app');
+         {INSTANTIATE}; {START_APPLY}; SELECT cdc_capture_adm.start_capture('cap')"
+    ));
+    db.run("INSERT INTO src.t VALUES (1, 'apple', '2020-01-02 03:00'), (2, 'Zed', '2021-01-01'), (3, 'apple', '2020-01-01 23:00')");
+    assert_eq!(applied(&mut db, IDS), ["1"]);
+    assert_eq!(db.rows(&format!("SELECT id FROM src.t WHERE {CONDITION}")), ["1"]);
+}
