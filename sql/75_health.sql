@@ -9,6 +9,8 @@ BEGIN ATOMIC
                format(CASE WHEN p.name IS NULL THEN 'SELECT cdc_publish.alter_change_set(%L, enable_capture => ''Y'');'
                            ELSE 'SELECT cdc_capture_adm.start_capture(%L);' END, quote_ident(set_name)) AS enable
         FROM cdc_monitor.change_sets c LEFT JOIN cdc_monitor.streams p ON p.name = c.set_name
+    ), queues AS (
+        SELECT * FROM json_to_recordset(cdc_internal.queue_backlogs()::json) AS (queue text, consumer text, since timestamptz, is_orphan boolean)
     ), processes AS (
         SELECT *, kind || ' ' || quote_ident(name) AS object FROM cdc_monitor.streams
     ), subscriptions AS (
@@ -97,8 +99,12 @@ BEGIN ATOMIC
         UNION ALL
         SELECT 'warning', 'queue ' || queue, format('messages have waited for %s since %s', coalesce('consumer ' || consumer, 'a consumer'), since),
                'Dequeue them, call cdc_aqadm.purge_queue_table, or remove the subscriber.'
-        FROM json_to_recordset(cdc_internal.queue_backlogs()::json) AS (queue text, consumer text, since timestamptz)
-        WHERE since < now() - max_idle
+        FROM queues WHERE since < now() - max_idle
+        UNION ALL
+        SELECT DISTINCT 'critical', 'queue ' || queue, 'its owner has been dropped', 'Have a superuser drop its queue table, and create it again.'
+        FROM queues WHERE is_orphan
+        UNION ALL
+        SELECT 'critical', object, 'its user has been dropped', 'Have a superuser give it another, or drop it.' FROM processes WHERE username IS NULL
         UNION ALL
         SELECT 'warning', 'reservation ' || first_scn, 'its replication slot is gone', 'Call cdc_capture_adm.build again.'
         FROM cdc_monitor.reservations WHERE state = 'lost'

@@ -71,8 +71,8 @@ fn worker_status(call: &Call) -> Result<Option<String>> {
 fn queue_backlogs(_: &Call) -> Result<Option<String>> {
     const SQL: &str = "SELECT json_agg(backlog)::text FROM (
         SELECT format('%I.%I', queue_schema, queue_name) AS queue, quote_ident(consumer) AS consumer,
-               date_trunc('second', clock_timestamp() - oldest_age) AS since
-        FROM cdc_monitor.queues WHERE oldest_age IS NOT NULL) backlog";
+               date_trunc('second', clock_timestamp() - oldest_age) AS since, owner NOT IN (SELECT oid FROM pg_roles) AS is_orphan
+        FROM cdc_monitor.queues) backlog";
     if !relation::has_extension(c"pg_cdc_streams") {
         return Ok(None);
     }

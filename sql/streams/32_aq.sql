@@ -128,14 +128,15 @@ COMMENT ON FUNCTION cdc_aq.enqueue_array IS
     'adds several messages to a queue';
 
 -- These two have no defaults, since the parser finds the payload's type by its place in the call.
+-- A set, so that (dequeue(...)).* calls it once and not for each column.
 CREATE FUNCTION cdc_aq.dequeue(
     queue_name text,
     dequeue_options cdc_aq.dequeue_options_t,
     OUT message_properties cdc_aq.message_properties_t,
     INOUT payload anyelement,
     OUT msgid bytea
-) RETURNS record
-    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_aq_dequeue';
+) RETURNS SETOF record
+    ROWS 1 LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_aq_dequeue';
 COMMENT ON FUNCTION cdc_aq.dequeue IS
     'takes a message from a queue; the payload argument gives only its type';
 

@@ -278,6 +278,7 @@ impl Session<'_> {
         if let Some(handler) = apply.tuning.handler(Topic::DmlHandler, &name, command)? {
             return self.call(&handler, &[data]);
         }
+        self.check_trust()?;
         if command == TRUNCATE {
             self.direct.close();
             if apply.tuning.has_dml_handlers(&name) {
@@ -315,15 +316,29 @@ impl Session<'_> {
         if lcr.header.commit_scn.is_some() && lcr.header.command_type == "TRUNCATE TABLE" {
             return Ok(());
         }
-        if is_from_here(&lcr.header) {
-            return Err(Error::wrong_state(
-                "a DDL statement of this database's would be run here again",
-            )
-            .detail(format!("The statement: {}", lcr.text))
-            .hint("Give the apply a ddl_handler, or leave DDL out of its rules."));
+        // One from the log would run here again, and an enqueued one could be any SQL.
+        Err(Error::wrong_state(format!(
+            "{} has no handler for a DDL statement",
+            self.apply.process()
+        ))
+        .detail(format!("The statement: {}", lcr.text))
+        .hint("Give the apply a ddl_handler, or leave DDL out of its rules."))
+    }
+
+    /// Without rules, whoever may enqueue could change any table as the apply user.
+    fn check_trust(&self) -> Result<()> {
+        let process = self.apply.process();
+        if process.settings.takes_captured
+            || process.rule_set.is_some()
+            || !queue::get(process.queue_id)?.has_enqueuers_beyond(self.apply.user)
+        {
+            return Ok(());
         }
-        self.direct.close();
-        execute_ddl(lcr, Some(self.apply.user))
+        Err(Error::denied(format!(
+            "{process} has no rules, and roles without its user's rights may enqueue for it"
+        ))
+        .oracle(1031)
+        .hint("Name the tables that they may change, with cdc_streams_adm.add_table_rules."))
     }
 }
 

@@ -12,12 +12,16 @@ use crate::pg::row::Column;
 use crate::pg::spi::{self, Parameters, Sees, Sql};
 use crate::pg::text::{QualifiedName, quote_identifier};
 use crate::pg::types::{NUMERICOID, Type};
-use crate::pg::{Error, Oid, Result, SqlState, role, setting};
+use crate::pg::{Error, Oid, Result, SqlState, any, role, setting};
 use crate::rules::message::{CAUSE, SOURCE_TABLE, TRUNCATE, UNSEEN_CHANGE};
 
 /// The settings under which a value's text would be read otherwise than it was written.
-const INPUT_FORMATS: [(&std::ffi::CStr, &str); 2] =
-    [(c"IntervalStyle", "postgres"), (c"lc_monetary", "C")];
+const INPUT_FORMATS: [(&std::ffi::CStr, &str); 4] = [
+    (c"IntervalStyle", "postgres"),
+    (c"lc_monetary", "C"),
+    any::INPUT_FORMATS[0],
+    any::INPUT_FORMATS[1],
+];
 
 struct Builder<'a> {
     name: &'a QualifiedName,

@@ -24,6 +24,12 @@ pub fn open(name: &QualifiedName) -> Result<Relation> {
             .oracle(942)
             .hint("Create it, or have a transformation or a handler give the record another name.")
     };
+    if relation::is_system_schema(&name.schema) {
+        return Err(Error::denied(format!(
+            "a record cannot be applied to {name}, which is in a system schema"
+        ))
+        .hint("Name one of the application's tables."));
+    }
     loop {
         let table = relation::find_qualified(name).ok_or_else(missing)?;
         lock::relation(table, Mode::RowExclusive);

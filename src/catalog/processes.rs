@@ -138,6 +138,7 @@ pub fn of_queue(queue: i32) -> Result<Vec<Process>> {
 
 /// Has every process read its configuration again, since they share rules and settings.
 pub fn announce() -> Result<()> {
+    super::queues::announce();
     all()?.iter().for_each(|process| super::announce(process.id, process.kind != Kind::Capture));
     Ok(())
 }

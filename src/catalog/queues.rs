@@ -4,7 +4,7 @@ use super::{execute, query, query_optional, query_seeing};
 use crate::pg::datum::{Keyword, stored_as_keyword};
 use crate::pg::spi::{FromRow, Parameters, Sees, record};
 use crate::pg::text::QualifiedName;
-use crate::pg::{Oid, Result};
+use crate::pg::{Oid, Result, relation};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Delivery {
@@ -217,4 +217,14 @@ pub fn buffered_count(queue: i32, consumer: Option<i32>) -> Result<Option<i64>> 
         &[&queue, &consumer],
     )?
     .pop())
+}
+
+/// The relation whose invalidation tells backends that a definition has changed.
+pub fn bell() -> Option<Oid> {
+    relation::find(relation::find_schema("cdc_internal")?, "queue")
+}
+
+/// Has every backend reload its definitions, the others once this transaction commits.
+pub fn announce() {
+    bell().into_iter().for_each(relation::invalidate);
 }

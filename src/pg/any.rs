@@ -12,7 +12,7 @@ use super::types::{self, Type};
 use super::{row, text};
 
 /// Settings that change how text is read, but not how it is written.
-const INPUT_FORMATS: [(&CStr, &str); 2] = [(c"array_nulls", "on"), (c"xmloption", "content")];
+pub const INPUT_FORMATS: [(&CStr, &str); 2] = [(c"array_nulls", "on"), (c"xmloption", "content")];
 
 /// Common types whose text no setting changes. Changing the settings costs more than they do.
 const UNFORMATTED: [Oid; 8] = [

@@ -126,6 +126,28 @@ fn valid(oid: Oid) -> Option<Oid> {
     (oid != Oid::INVALID).then_some(oid)
 }
 
+/// The server's, or one of our extensions'.
+pub fn is_system_schema(name: &str) -> bool {
+    const OURS: [&str; 15] = [
+        "cdc_streams",
+        "cdc_streams_adm",
+        "cdc_streams_auth",
+        "cdc_streams_messaging",
+        "cdc_apply_adm",
+        "cdc_rule_adm",
+        "cdc_aqadm",
+        "cdc_aq",
+        "cdc_flashback",
+        "cdc_capture_adm",
+        "cdc_internal",
+        "cdc_publish",
+        "cdc_subscribe",
+        "cdc_dictionary",
+        "cdc_monitor",
+    ];
+    name.starts_with("pg_") || name == "information_schema" || OURS.contains(&name)
+}
+
 pub fn find_schema(name: &str) -> Option<Oid> {
     // SAFETY: a catalog look-up.
     valid(unsafe { pg_sys::get_namespace_oid(text::c_string(name).as_ptr(), true) })

@@ -77,7 +77,7 @@ fn candidates(among: Option<&[Oid]>) -> Result<Vec<(Oid, QualifiedName)>> {
     let named = processes::capturable(among)?
         .into_iter()
         .filter_map(|table| Some((table, relation::name_of(table)?)));
-    Ok(named.filter(|(_, name)| !sources::is_system_schema(&name.schema)).collect())
+    Ok(named.filter(|(_, name)| !relation::is_system_schema(&name.schema)).collect())
 }
 
 fn wanted(client: &Client, among: Option<&[Oid]>) -> Result<Vec<Oid>> {

@@ -12,27 +12,6 @@ use crate::store::{footing, rows};
 use crate::subscribe::lookup;
 use crate::worker::synchronous;
 
-pub fn is_system_schema(name: &str) -> bool {
-    const OURS: [&str; 15] = [
-        "cdc_streams",
-        "cdc_streams_adm",
-        "cdc_streams_auth",
-        "cdc_streams_messaging",
-        "cdc_apply_adm",
-        "cdc_rule_adm",
-        "cdc_aqadm",
-        "cdc_aq",
-        "cdc_flashback",
-        "cdc_capture_adm",
-        "cdc_internal",
-        "cdc_publish",
-        "cdc_subscribe",
-        "cdc_dictionary",
-        "cdc_monitor",
-    ];
-    name.starts_with("pg_") || name == "information_schema" || OURS.contains(&name)
-}
-
 /// Finds a relation that the caller can name, and that is not ours or the server's.
 pub fn find(name: &QualifiedName) -> Result<Oid> {
     let refuse = |what: &str| {
@@ -43,7 +22,7 @@ pub fn find(name: &QualifiedName) -> Result<Oid> {
         .oracle(31409)
         .hint("Capture one of the application's permanent tables.")
     };
-    if is_system_schema(&name.schema) {
+    if relation::is_system_schema(&name.schema) {
         return Err(refuse("in a system schema"));
     }
     let schema = relation::find_schema(&name.schema).ok_or_else(|| {

@@ -122,7 +122,7 @@ fn table_name(arguments: Arguments) -> Result<QualifiedName> {
 }
 
 fn check_new_name(name: &QualifiedName) -> Result<()> {
-    if sources::is_system_schema(&name.schema) {
+    if relation::is_system_schema(&name.schema) {
         return Err(Error::denied(format!(
             "a change table cannot be in schema \"{}\"",
             name.schema

@@ -165,8 +165,7 @@ pub fn track(caller: &Call) -> Result<ResultSet> {
 
 pub fn track_schema(caller: &Call) -> Result<ResultSet> {
     let schema = Arguments::new(caller, Family::Subscription).name("schema_name")?;
-    let found =
-        relation::find_schema(&schema).filter(|_| !super::sources::is_system_schema(&schema));
+    let found = relation::find_schema(&schema).filter(|_| !relation::is_system_schema(&schema));
     let found = found.ok_or_else(|| {
         Error::new(SqlState::ERRCODE_INVALID_SCHEMA_NAME, format!("there is no schema \"{schema}\" that can be tracked"))
             .oracle(31418)

@@ -1,9 +1,9 @@
 //! Changing queues. The caller has each locked.
 
+use super::Queue;
 use super::conditions::{Condition, Rule};
 use super::message::{Kind, State};
 use super::store::{self, ALL, Store};
-use super::{Queue, cache};
 use crate::catalog::queues::{self, Consumer, Delivery, Grant, Privilege, QueueTable};
 use crate::pg::keyed::Span;
 use crate::pg::text::{self, QualifiedName};
@@ -11,7 +11,7 @@ use crate::pg::{Error, Oid, Result, SqlState};
 
 /// Makes a change that every process is to hear of.
 fn announced<T>(change: Result<T>) -> Result<T> {
-    change.inspect(|_| cache::announce())
+    change.inspect(|_| queues::announce())
 }
 
 /// Returns the id of the new queue, which is stopped.

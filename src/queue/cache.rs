@@ -7,10 +7,12 @@ use super::conditions::Rule;
 use super::message::Kind;
 use super::store::Storage;
 use super::{Queue, key};
-use crate::catalog::queues;
+use crate::catalog::processes;
+use crate::catalog::queues::{self, bell};
 use crate::pg::lock::Mode;
 use crate::pg::text::QualifiedName;
-use crate::pg::{Error, Local, Oid, Result, SqlState, relation, role, xact};
+use crate::pg::{Error, Local, Oid, Result, SqlState, role, xact};
+use crate::rules::Client;
 
 static QUEUES: Local<BTreeMap<i32, Rc<Queue>>> = Local::new(BTreeMap::new());
 /// By role, the names that it has used as they were typed.
@@ -22,15 +24,6 @@ pub fn invalidate(relation: Option<Oid>) {
     if relation.is_none() || relation == BELL.get() {
         BELL.take();
     }
-}
-
-/// Has every process reload its definitions, the others once this transaction commits.
-pub(super) fn announce() {
-    bell().into_iter().for_each(relation::invalidate);
-}
-
-fn bell() -> Option<Oid> {
-    relation::find(relation::find_schema("cdc_internal")?, "queue")
 }
 
 /// Returns whether the extension is there.
@@ -61,7 +54,11 @@ fn load(id: i32) -> Result<Option<Queue>> {
         let rule = consumer.rule.clone().map(|text| Rc::new(Rule::new(text)));
         (consumer, rule)
     });
+    let clients = processes::of_queue(id)?.into_iter().filter(|process| !process.kind.captures());
     Ok(Some(Queue {
+        clients: clients
+            .map(|process| Client::load(process).map(Rc::new))
+            .collect::<Result<_>>()?,
         id,
         name: QualifiedName { schema: row.schema, name: row.name },
         owner: row.owner,

@@ -4,11 +4,14 @@ use std::cell::OnceCell;
 
 use super::Queue;
 use super::message::Properties;
+use crate::catalog::processes::Kind;
 use crate::catalog::queues::Consumer;
 use crate::pg::blob::Blob;
 use crate::pg::datum::ToSql;
 use crate::pg::predicate::Predicate;
 use crate::pg::{Error, Oid, Result, SqlState, condition, error, role, types, xact};
+use crate::rules::Client;
+use crate::rules::message::Message;
 
 /// The names under which a condition sees a message.
 pub struct Scope {
@@ -115,7 +118,6 @@ impl Rule {
         Ok(self.prepared.get_or_init(|| prepared))
     }
 
-    /// Whatever the rule does is rolled back. If it fails, nobody loses the message by that.
     pub(super) fn admits(
         &self,
         queue: &Queue,
@@ -123,20 +125,61 @@ impl Rule {
         properties: &Properties,
         payload: &Blob,
     ) -> Result<bool> {
-        let run = || self.prepare(queue)?.holds(properties, payload, &[]);
-        xact::tentatively(|| role::run_as(queue.owner, run)).or_else(|cause| {
-            if cause.is_transient() || cause.state == SqlState::ERRCODE_STATEMENT_TOO_COMPLEX {
-                return Err(cause);
-            }
-            let name = consumer.name.as_deref().unwrap_or_default();
-            Error::remark(format!(
-                "the rule of subscriber \"{name}\" of queue {} failed: {}",
-                queue.name, cause.message
-            ))
-            .detail("The subscriber gets the message.")
-            .hint("Mend what the rule uses, or add the subscriber again with another rule.")
-            .warn();
-            Ok(true)
+        unless_refused(queue, consumer, || {
+            role::run_as(queue.owner, || self.prepare(queue)?.holds(properties, payload, &[]))
         })
     }
+}
+
+/// What a client's rules make of a payload. `None` if they do not take it.
+pub(super) fn judge(client: &Client, payload: Blob) -> Result<Option<Blob>> {
+    let Some(message) = payload.to()? else { return Ok(Some(payload)) };
+    client
+        .judge(Message::Full(message))?
+        .map(|(message, _)| Blob::of(&message.into_full()?))
+        .transpose()
+}
+
+/// An apply's rules are left to its worker.
+pub(super) fn suits_client(
+    queue: &Queue,
+    consumer: &Consumer,
+    properties: &Properties,
+    payload: &Blob,
+) -> Result<bool> {
+    match queue.client(consumer) {
+        Some(client) if client.process.kind == Kind::Dequeue => {
+            return unless_refused(queue, consumer, || {
+                Ok(xact::with_snapshot(|| judge(client, payload.clone()))?.is_some())
+            });
+        }
+        Some(client) if properties.ready_at.or(properties.expires_at).is_some() => {
+            Error::remark(format!("delay and expiration have no effect for {}", client.process))
+                .notice();
+        }
+        _ => {}
+    }
+    Ok(true)
+}
+
+/// Whatever a rule does is rolled back. If it fails, nobody loses the message by that.
+fn unless_refused(
+    queue: &Queue,
+    consumer: &Consumer,
+    rule: impl FnOnce() -> Result<bool>,
+) -> Result<bool> {
+    xact::tentatively(rule).or_else(|cause| {
+        if cause.is_transient() || cause.state == SqlState::ERRCODE_STATEMENT_TOO_COMPLEX {
+            return Err(cause);
+        }
+        let name = consumer.name.as_deref().unwrap_or_default();
+        Error::remark(format!(
+            "the rule of subscriber \"{name}\" of queue {} failed: {}",
+            queue.name, cause.message
+        ))
+        .detail("The subscriber gets the message.")
+        .hint("Mend what the rule uses, or add the subscriber again with another rule.")
+        .warn();
+        Ok(true)
+    })
 }

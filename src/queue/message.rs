@@ -6,7 +6,7 @@ use crate::change::lcr::AnyData;
 use crate::pg::blob::Blob;
 use crate::pg::datum::DeclaredType;
 use crate::pg::types::{self, Type};
-use crate::pg::{Error, Oid, Result, SqlState, Timestamp, role, setting};
+use crate::pg::{Error, Oid, Result, SqlState, Timestamp, any, error, role, setting};
 
 /// In the order of the columns for payloads.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -98,6 +98,13 @@ impl Queue {
             return Ok(());
         }
         let (given, wanted) = (Type::plain(given), Type::plain(self.table.payload_type));
+        if !wanted.exists() {
+            return Err(Error::new(
+                SqlState::ERRCODE_UNDEFINED_OBJECT,
+                format!("the payload type of queue {} has been dropped", self.name),
+            )
+            .hint("Drop its queue table, and create it again."));
+        }
         Err(Error::new(
             SqlState::ERRCODE_DATATYPE_MISMATCH,
             format!("queue {} holds payloads of type {wanted}, not {given}", self.name),
@@ -115,13 +122,22 @@ impl Queue {
 
     pub(super) fn unpack(&self, stored: Blob) -> Result<Blob> {
         match self.kind {
-            Kind::Composite => self.convert(&stored, self.table.payload_type),
+            Kind::Composite => error::catch(|| self.convert(&stored, self.table.payload_type))
+                .map_err(|cause| {
+                    cause
+                        .detail(format!(
+                            "A message in queue {} no longer fits its type.",
+                            self.name
+                        ))
+                        .hint("Undo the change to the type, or purge the queue.")
+                }),
             _ => Ok(stored),
         }
     }
 
     /// The owner chose the type, so the checks of its domains run with the owner's rights.
     fn convert(&self, payload: &Blob, to: Oid) -> Result<Blob> {
-        role::run_as(self.owner, || setting::with(&setting::FIXED_FORMATS, || payload.convert(to)))
+        let formats = [&setting::FIXED_FORMATS[..], &any::INPUT_FORMATS].concat();
+        role::run_as(self.owner, || setting::with(&formats, || payload.convert(to)))
     }
 }

@@ -26,6 +26,7 @@ use crate::pg::blob::Blob;
 use crate::pg::lock::{Key, Mode};
 use crate::pg::text::QualifiedName;
 use crate::pg::{Error, Oid, Result, SqlState, role};
+use crate::rules::Client;
 
 /// A queue's definition, as it was when it was looked up.
 #[derive(Clone)]
@@ -38,6 +39,8 @@ pub struct Queue {
     pub is_dequeue_on: bool,
     kind: Kind,
     consumers: Vec<(Consumer, Option<Rc<Rule>>)>,
+    /// Its applies and messaging clients, with their rules.
+    clients: Vec<Rc<Client>>,
     grants: Vec<Grant>,
     storage: Storage,
 }
@@ -98,6 +101,24 @@ impl Queue {
         })
     }
 
+    pub fn client(&self, consumer: &Consumer) -> Option<&Rc<Client>> {
+        self.clients.iter().find(|client| {
+            consumer.client_user.is_some() && consumer.name.as_ref() == Some(&client.process.name)
+        })
+    }
+
+    /// Whether anyone may enqueue who lacks the rights of `role`.
+    pub fn has_enqueuers_beyond(&self, role: Oid) -> bool {
+        let grantees = self
+            .grants
+            .iter()
+            .filter(|grant| grant.privilege == Privilege::Enqueue)
+            .map(|grant| grant.grantee);
+        grantees
+            .chain([self.owner])
+            .any(|other| other == queues::PUBLIC || !role::has_rights_of(other, role))
+    }
+
     fn consumers(&self) -> impl Iterator<Item = &Consumer> {
         self.consumers.iter().map(|(consumer, _)| consumer)
     }
@@ -155,10 +176,12 @@ pub fn before_end() -> Result<()> {
 pub fn committed() {
     writer::roll_back_to(0);
     floors::settle();
+    reader::settle();
 }
 
 /// With zero, the whole transaction has been rolled back or prepared.
 pub fn roll_back_to(subtransaction: u32) {
     writer::roll_back_to(subtransaction);
     floors::roll_back_to(subtransaction);
+    reader::roll_back_to(subtransaction);
 }

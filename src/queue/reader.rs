@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::conditions::Condition;
+use super::conditions::{self, Condition};
 use super::message::{Message, Place, State};
 use super::store::{self, Group, Rows, Store};
 use super::{Queue, USING, floors, key, writer};
@@ -12,6 +12,7 @@ use crate::catalog::queues::Delivery;
 use crate::pg::blob::Blob;
 use crate::pg::xact::{self, Snapshot};
 use crate::pg::{Error, Local, Result, SqlState, memory, predicate, process, wal};
+use crate::rules::Client;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
@@ -49,6 +50,8 @@ pub struct Request {
     /// A pattern for LIKE.
     pub correlation: Option<String>,
     pub condition: Option<Condition>,
+    /// The messaging client whose rules count.
+    pub client: Option<Rc<Client>>,
     pub most: usize,
     /// Whether the end of a grouped queue's transaction is an error, and not passed over.
     pub stops_at_end: bool,
@@ -66,6 +69,7 @@ impl Request {
             id: None,
             correlation: None,
             condition: None,
+            client: None,
             most: 1,
             stops_at_end: true,
             deadline: wait.map(|seconds| Instant::now() + Duration::from_secs(seconds.into())),
@@ -73,8 +77,8 @@ impl Request {
     }
 }
 
-/// Where a session has got to. A rollback does not move it, and a removal never relies on it to
-/// skip what it has taken, so messages that come back are found again.
+/// Where a session has got to. It starts afresh when a rollback has brought messages back, and a
+/// removal never relies on it to skip what it has taken.
 #[derive(Clone, Default)]
 struct Cursor {
     /// The transaction that the last message was from, until its end has been reached.
@@ -86,10 +90,27 @@ struct Cursor {
     browsed_member: i64,
     /// The lanes of the transactions that were left unfinished in this pass.
     skipped: Vec<i64>,
+    /// The subtransaction that has last taken a message, until the commit.
+    taken_in: Option<u32>,
 }
 
 /// By table and consumer.
 static CURSORS: Local<BTreeMap<(u32, i32), Cursor>> = Local::new(BTreeMap::new());
+
+pub(super) fn settle() {
+    CURSORS.with(|all| {
+        for cursor in all.values_mut() {
+            cursor.taken_in = None;
+            cursor.group.take_if(|group| group.place == UNPLACED);
+        }
+    });
+}
+
+pub(super) fn roll_back_to(subtransaction: u32) {
+    CURSORS.with(|all| {
+        all.retain(|_, cursor| cursor.taken_in.is_none_or(|taken_in| taken_in < subtransaction))
+    });
+}
 
 /// Returns no messages only at the deadline. `queue` and `consumer` come from `open`, which locks
 /// the queue and checks rights. It is called again after each pause, during which nothing is locked.
@@ -146,8 +167,11 @@ fn look(queue: &Queue, consumer: i32, request: &Request, is_last: bool) -> Resul
         let (store, snapshot, litter) = (&store, &snapshot, Vec::new());
         let mut search = Search { store, snapshot, consumer, request, cursor, found, litter };
         let result = search.run();
-        if search.found.is_empty() && is_last && result.is_ok() {
+        if search.found.is_empty() && result.is_ok() {
             search.cursor.skipped.clear();
+        }
+        if !search.found.is_empty() && request.action != Action::Browse {
+            search.cursor.taken_in = Some(xact::subtransaction());
         }
         // One who is going to wait must hold no rows.
         if request.action.removes() && (is_last || !search.found.is_empty()) {
@@ -181,12 +205,16 @@ impl Search<'_> {
                 _ => Ok(()),
             };
         }
+        let is_grouped = self.store.queue.table.is_grouped;
         if self.request.action.removes() {
+            // Only within a transaction that it is taking does a removal pass over earlier messages.
+            self.cursor.group.take_if(|_| !is_grouped || self.cursor.browsed.is_some());
             (self.cursor.browsed, self.cursor.browsed_member) = (None, 0);
         }
-        let is_grouped = self.store.queue.table.is_grouped;
         match (self.request.navigation, self.cursor.group.take()) {
-            (Navigation::FirstMessage, _) => self.cursor = Cursor::default(),
+            (Navigation::FirstMessage, _) => {
+                self.cursor = Cursor { taken_in: self.cursor.taken_in, ..Cursor::default() }
+            }
             (_, None) => {}
             (Navigation::NextTransaction, Some(group)) if is_grouped => {
                 if self.cursor.has_rest && self.request.action.removes() {
@@ -300,6 +328,17 @@ impl Search<'_> {
             State::Delayed if id.is_none() => return Ok(false),
             _ => {}
         }
+        let judged = self
+            .request
+            .client
+            .as_ref()
+            .map(|client| conditions::judge(client, row.payload()?))
+            .transpose()?;
+        if let Some(None) = judged {
+            // Its rules have changed since, or it has inherited the message.
+            self.discard(place);
+            return Ok(false);
+        }
         let correlates = |pattern: &String| {
             properties.correlation.as_ref().is_some_and(|own| predicate::is_like(own, pattern))
         };
@@ -315,7 +354,7 @@ impl Search<'_> {
         if is_taken {
             let payload = match action {
                 Action::RemoveUnread => Blob::null(self.store.queue.table.payload_type),
-                _ => row.payload()?,
+                _ => judged.flatten().map_or_else(|| row.payload(), Ok)?,
             };
             self.found.push(Message { place, properties, delivery: self.store.delivery, payload });
         }

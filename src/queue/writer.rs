@@ -2,7 +2,7 @@
 
 use super::message::{Place, Properties};
 use super::store::{Copy, Group, Store};
-use super::{Queue, cache};
+use super::{Queue, cache, conditions};
 use crate::catalog::queues::Delivery;
 use crate::pg::blob::Blob;
 use crate::pg::value::Bytes;
@@ -49,6 +49,7 @@ pub fn enqueue(
                 && rule
                     .as_ref()
                     .map_or(Ok(true), |rule| rule.admits(queue, consumer, properties, payload))?
+                && conditions::suits_client(queue, consumer, properties, payload)?
             {
                 addressed.push((index, consumer.id));
             }

@@ -5,7 +5,6 @@ use crate::catalog::{home, statements};
 use crate::change::lcr::{DdlLcr, Header};
 use crate::pg::event::{self, Command};
 use crate::pg::{Result, relation, role};
-use crate::publish::sources::is_system_schema;
 use crate::reader::notes;
 use crate::store;
 
@@ -23,9 +22,9 @@ pub fn on_event(command: &Command) -> Result<()> {
     let mut objects =
         if is_drop { statements::dropped()? } else { statements::made_or_altered()? }.into_iter();
     // Objects outside schemas include user mappings and subscriptions, whose text has passwords.
-    let Some(object) = objects
-        .find(|object| object.schema.as_ref().is_some_and(|schema| !is_system_schema(schema)))
-    else {
+    let Some(object) = objects.find(|object| {
+        object.schema.as_ref().is_some_and(|schema| !relation::is_system_schema(schema))
+    }) else {
         return Ok(());
     };
     let base_table = object

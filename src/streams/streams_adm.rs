@@ -146,7 +146,7 @@ fn check_capturable(name: &QualifiedName) -> Result<()> {
             .notice();
         return Ok(());
     };
-    match catalog::capturable(Some(&[table]))?.is_empty() || crate::publish::sources::is_system_schema(&name.schema) {
+    match catalog::capturable(Some(&[table]))?.is_empty() || relation::is_system_schema(&name.schema) {
         false => Ok(()),
         true => Err(Error::new(SqlState::ERRCODE_WRONG_OBJECT_TYPE, format!("{name} cannot be captured"))
             .oracle(23606)

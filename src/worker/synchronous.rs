@@ -60,7 +60,7 @@ fn generation() -> u64 {
 }
 
 /// A number that changes when the configuration next does.
-pub fn follow_configuration() -> u64 {
+fn follow_configuration() -> u64 {
     let bell = catalog::bell();
     CACHE.with(|cache| cache.bell = bell);
     generation()

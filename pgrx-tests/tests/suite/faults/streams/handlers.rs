@@ -41,7 +41,7 @@ fn handlers_get_rows_ddl_and_commits_in_order() {
 
     db.run("SELECT cdc_apply_adm.alter_apply('app', remove_ddl_handler => true)");
     db.run("CREATE INDEX i ON src.t (v)");
-    assert!(wait_for_abort(&mut db).contains("run here again"));
+    assert!(wait_for_abort(&mut db).contains("no handler for a DDL"));
 }
 
 #[test]

@@ -326,3 +326,36 @@ fn through_crashes_targets_equal_sources_and_consumers_get_each_message_once() {
         "TABLE consumed",
     );
 }
+
+#[test]
+fn the_right_to_enqueue_reaches_only_the_tables_of_the_rules() {
+    let (cluster, mut db) = prepare(T);
+    let mut feeder = fixture::add_user(&cluster, "feeder");
+    db.run(&format!(
+        "SELECT cdc_apply_adm.create_apply('streams_queue', 'app'), cdc_aqadm.grant_queue_privilege('ENQUEUE', 'streams_queue', 'feeder'); {GO_ON}; {START_APPLY}"
+    ));
+    let mut feed = |record: &str| {
+        feeder.run(&format!("SET search_path = cdc_streams; SELECT cdc_streams_messaging.enqueue('adm.streams_queue', convertobject({record}))"));
+    };
+    let insert = |table: &str| {
+        format!(
+            "construct_row_record('far', 'INSERT', {table}, new_values => lcr$_row_list(lcr$_row_unit('id', convertnumber(1))))"
+        )
+    };
+    feed(&insert("'dst', 't'"));
+    assert_eq!(applied(&mut db, ERRORS), ["1031|1|1"]);
+    db.run("SELECT cdc_apply_adm.delete_all_errors(), cdc_streams_adm.add_global_rules('apply', 'app', include_ddl => true)");
+    feed(&insert("'dst', 't'"));
+    feed(&insert("'cdc_internal', 'queue_grant'"));
+    feed(
+        "construct_ddl_record('far', 'CREATE TABLE', 'dst', 'u', 'TABLE', 'DROP TABLE dst.t', 'adm', 'dst', 'dst', 'u')",
+    );
+    assert_eq!(
+        applied(
+            &mut db,
+            "SELECT count(*) FROM dba_apply_error WHERE error_message ~ 'system schema|no handler'"
+        ),
+        ["2"]
+    );
+    assert_eq!(db.count("dst.t"), 1);
+}

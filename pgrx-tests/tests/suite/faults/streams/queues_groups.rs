@@ -106,3 +106,74 @@ fn a_transaction_sees_its_own_group_and_keeps_its_lastval() {
     db.run(&format!("{} SELECT cdc_aqadm.drop_queue_table('q_t', true)", fill(2)));
     assert_eq!(db.count("cdc_internal.queue_message"), 0);
 }
+
+#[test]
+fn a_rollback_or_a_browse_leaves_the_order_alone() {
+    for options in ["message_grouping => cdc_aqadm.transactional()", "sort_list => 'COMMIT_TIME'"] {
+        let (_cluster, mut db) = start(&queue("q", &format!("'jsonb', {options}")));
+        for first in [
+            "BEGIN; {all}; ROLLBACK",
+            "BEGIN; SAVEPOINT s; {all}; ROLLBACK TO s; COMMIT",
+            "{browse}",
+            "BEGIN; {lock}; ROLLBACK",
+        ] {
+            [1, 3, 5].iter().for_each(|n| db.run(&[put(n, ""), put(n + 1, "")].concat()));
+            let in_mode = |mode| take_all(&format!(", dequeue_mode => cdc_aq.{mode}()"));
+            db.run(
+                &first
+                    .replace("{all}", &take_all(""))
+                    .replace("{browse}", &in_mode("browse"))
+                    .replace("{lock}", &in_mode("locked")),
+            );
+            assert_eq!(db.rows(&take_all("")).concat(), "123456", "{options}: {first}");
+        }
+    }
+}
+
+#[test]
+fn the_rest_of_a_transaction_is_found_again() {
+    let (_cluster, mut db) = grouped();
+    db.run(&format!("BEGIN; {} {}; COMMIT", fill(4), take("")));
+    assert_eq!(db.value(&take("")), "2");
+    let options = "cdc_aq.dequeue_options_t(navigation => cdc_aq.next_transaction(), wait => 100)";
+    assert!(
+        db.value(&format!("SELECT (cdc_aq.dequeue('q', {options}, NULL::jsonb)).*"))
+            .contains("|3|")
+    );
+    assert_eq!(db.rows(&take_all("")), ["4"]);
+}
+
+#[test]
+fn a_client_is_not_troubled_by_messages_that_its_rules_refuse() {
+    let (_cluster, mut db) = start("SELECT cdc_streams_adm.set_up_queue()");
+    let dequeue = "SELECT cdc_streams.value_text(cdc_streams_messaging.dequeue('streams_queue', 'client', wait => 0))";
+    db.run(&send(&[1]));
+    db.run("SELECT cdc_streams_adm.add_message_rule('integer', ':msg > 100', 'dequeue', 'client')");
+    db.run(&send(&[2]));
+    db.run(&send(&[3, 500, 4]));
+    assert_eq!(db.value(dequeue), "500");
+    db.run(&send(&[5]));
+    assert_eq!(db.value("SELECT waiting_messages FROM cdc_monitor.queues"), "0");
+}
+
+#[test]
+fn a_queue_whose_owner_or_type_is_gone_says_so() {
+    let (_cluster, mut db) = start(&format!(
+        "CREATE TYPE item AS (a text[]); CREATE ROLE gone SUPERUSER; SET ROLE gone; {} RESET ROLE; SET array_nulls = off",
+        queue("q", "'item'")
+    ));
+    let (enqueue, dequeue) = (
+        "SELECT cdc_aq.enqueue('gone.q', payload => ROW(ARRAY[NULL])::item)",
+        take("").replace("'q'", "'gone.q'").replace("jsonb", "item"),
+    );
+    db.run(enqueue);
+    assert_eq!(db.value(&dequeue), "({NULL})");
+    db.run(&format!("{enqueue}; ALTER TYPE item ADD ATTRIBUTE b int"));
+    db.error(&dequeue).assert_mentions("gone.q");
+    db.run("DROP TYPE item; CREATE TYPE item AS (a text[]); DROP ROLE gone");
+    db.error(&dequeue).assert_mentions("has been dropped");
+    assert_eq!(
+        db.rows("SELECT problem FROM cdc_monitor.health_check()"),
+        ["its owner has been dropped"]
+    );
+}
