@@ -8,7 +8,7 @@
 # make stage       install under target/stage, where the throw-away clusters look
 #
 # PROFILE=dev builds faster, without optimisation.
-# OTHER_PG_CONFIG names another major version, which `make test` then also captures from.
+# OTHER_PG_CONFIG names another major version, which `make test` then also captures from and migrates to.
 
 PG_CONFIG ?= pg_config
 PROFILE ?= release
@@ -37,7 +37,7 @@ extension = scripts/as-developer env PGRX_PG_CONFIG_PATH=$(pg_config) \
 client = PG_CONFIG=$(pg_config) PG_CDC_STAGE=$(stage_dir) \
 	cargo $(1) --locked --manifest-path pgrx-tests/Cargo.toml
 
-.PHONY: build install stage stage-previous deps python-deps demo test test-long bench soak lint clippy
+.PHONY: build install stage stage-previous stage-other deps python-deps demo test test-long bench soak lint clippy
 .NOTPARALLEL:
 
 build:
@@ -55,6 +55,9 @@ stage-previous:
 	git archive $(previous_commit) | tar -x -C $(previous_dir)
 	$(MAKE) -C $(previous_dir) stage PG_CONFIG=$(pg_config) PROFILE=$(PROFILE) TARGET_DIR=target
 
+stage-other:
+	$(MAKE) stage PG_CONFIG=$(OTHER_PG_CONFIG)
+
 deps:
 	@scripts/install-deps $(PG_CONFIG)
 
@@ -64,7 +67,7 @@ python-deps:
 demo: deps stage
 	@$(call client,run) --quiet --bin demo
 
-test: python-deps stage $(if $(PREVIOUS_RELEASE),stage-previous)
+test: python-deps stage $(if $(PREVIOUS_RELEASE),stage-previous) $(if $(OTHER_PG_CONFIG),stage-other)
 	PG_CDC_PREVIOUS_STAGE=$(previous_stage_dir) \
 	$(call client,test) --test suite -- $(TEST) $(if $(OTHER_PG_CONFIG),--include-ignored)
 

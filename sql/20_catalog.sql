@@ -380,6 +380,7 @@ CREATE TABLE cdc_internal.apply_setting (
 );
 CREATE INDEX ON cdc_internal.apply_setting (schema, name);
 
+-- The error queue.
 CREATE TABLE cdc_internal.stored_transaction (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     process_id integer NOT NULL,
@@ -387,7 +388,6 @@ CREATE TABLE cdc_internal.stored_transaction (
     source_id text,
     commit_scn bigint,
     commit_time timestamptz,
-    -- NULL unless it is in the error queue.
     failed timestamptz,
     message_number bigint,
     message_count bigint,
@@ -396,8 +396,7 @@ CREATE TABLE cdc_internal.stored_transaction (
     message text,
     detail text
 );
-CREATE INDEX ON cdc_internal.stored_transaction (process_id, id) WHERE failed IS NULL;
-CREATE INDEX ON cdc_internal.stored_transaction (process_id, id) WHERE failed IS NOT NULL;
+CREATE INDEX ON cdc_internal.stored_transaction (process_id, id);
 
 CREATE TABLE cdc_internal.stored_message (
     transaction_id bigint,
@@ -407,6 +406,133 @@ CREATE TABLE cdc_internal.stored_message (
 );
 
 CREATE TABLE cdc_internal.scn_offset (value bigint PRIMARY KEY CHECK (value > 0));
+
+CREATE SEQUENCE cdc_internal.parcel_number;
+
+CREATE TABLE cdc_internal.parcel (
+    process_id integer,
+    number bigint,
+    part integer,
+    created timestamptz NOT NULL DEFAULT now(),
+    is_mail boolean NOT NULL,
+    transactions integer NOT NULL,
+    done integer NOT NULL DEFAULT 0,
+    first_scn bigint,
+    first_time timestamptz,
+    data bytea NOT NULL,
+    PRIMARY KEY (process_id, number, part)
+) WITH (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 5000, vacuum_index_cleanup = on,
+        toast.autovacuum_vacuum_scale_factor = 0, toast.autovacuum_vacuum_threshold = 5000, toast_tuple_target = 8160);
+-- It is compressed already.
+ALTER TABLE cdc_internal.parcel ALTER data SET STORAGE EXTERNAL;
+
+CREATE TABLE cdc_internal.given_name (name text PRIMARY KEY);
+
+CREATE TABLE cdc_internal.outbound (
+    process_id integer PRIMARY KEY,
+    number bigint,
+    created timestamptz,
+    heard timestamptz,
+    applied_through timestamptz,
+    report json
+) WITH (fillfactor = 10);
+
+CREATE TABLE cdc_internal.instantiation (
+    process_id integer,
+    id bigint,
+    request json NOT NULL,
+    PRIMARY KEY (process_id, id)
+);
+
+CREATE TABLE cdc_internal.inbound (
+    path text COLLATE "C" PRIMARY KEY,
+    queue_id integer NOT NULL,
+    sender regrole NOT NULL,
+    source_database text NOT NULL,
+    source_id text NOT NULL,
+    number bigint,
+    created timestamptz,
+    own_number bigint NOT NULL,
+    own_part integer NOT NULL,
+    step bigint NOT NULL,
+    complete_at timestamptz,
+    heard timestamptz NOT NULL
+) WITH (fillfactor = 10);
+
+CREATE TABLE cdc_internal.downstream_table (
+    set_id integer,
+    source oid,
+    start_position pg_lsn NOT NULL,
+    PRIMARY KEY (set_id, source)
+);
+
+CREATE TABLE cdc_internal.row_version (
+    relation regclass,
+    key bytea,
+    time timestamptz NOT NULL,
+    origin text COLLATE "C" NOT NULL,
+    -- Set only until that transaction commits.
+    writer bigint,
+    PRIMARY KEY (relation, key)
+);
+CREATE INDEX ON cdc_internal.row_version (writer) WHERE writer IS NOT NULL;
+
+CREATE TABLE cdc_internal.conflict (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    resolved timestamptz NOT NULL DEFAULT clock_timestamp(),
+    apply_name text,
+    owner regrole NOT NULL,
+    conflict text NOT NULL,
+    method text NOT NULL,
+    has_record_won boolean,
+    target_row text,
+    record text NOT NULL
+);
+
+CREATE TABLE cdc_internal.trail (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    owner regrole NOT NULL,
+    is_reported boolean NOT NULL DEFAULT false,
+    label text NOT NULL,
+    database text NOT NULL,
+    process text NOT NULL,
+    kind text NOT NULL,
+    action text NOT NULL,
+    source_database text NOT NULL,
+    position text NOT NULL,
+    schema text,
+    name text,
+    command text,
+    transaction_id text,
+    scn bigint,
+    happened timestamptz NOT NULL,
+    UNIQUE (source_database, position, database, process, action)
+);
+
+CREATE TABLE cdc_internal.comparison (
+    id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name text COLLATE "C" NOT NULL UNIQUE,
+    owner regrole NOT NULL,
+    definition json NOT NULL,
+    slice bigint NOT NULL DEFAULT 0
+);
+
+CREATE TABLE cdc_internal.comparison_scan (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    comparison_id integer NOT NULL,
+    state json NOT NULL,
+    updated timestamptz NOT NULL DEFAULT now()
+);
+
+CREATE TABLE cdc_internal.comparison_row (
+    scan_id bigint,
+    number bigint,
+    key text[] NOT NULL,
+    is_local boolean NOT NULL,
+    is_remote boolean NOT NULL,
+    differs boolean NOT NULL DEFAULT true,
+    PRIMARY KEY (scan_id, number)
+);
 
 -- As a staging database.
 

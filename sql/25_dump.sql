@@ -1,6 +1,6 @@
 -- What pg_dump includes, less the predefined rows. Left out are home, by which a restore is known;
 -- parked, whose records hold OIDs; leftover, which is the original's to clean up; scan_error;
--- scn_offset; and secret.
+-- scn_offset; the logs conflict and trail; and secret.
 SELECT pg_extension_config_dump('cdc_internal.change_source', 'WHERE publisher IS NOT NULL');
 SELECT pg_extension_config_dump('cdc_internal.change_set', 'WHERE publisher IS NOT NULL');
 SELECT pg_extension_config_dump('cdc_internal.progress', 'WHERE set_id <> 1');
@@ -34,6 +34,17 @@ SELECT pg_extension_config_dump('cdc_internal.apply_setting', '');
 SELECT pg_extension_config_dump('cdc_internal.stored_transaction', '');
 SELECT pg_extension_config_dump('cdc_internal.stored_message', '');
 SELECT pg_extension_config_dump('cdc_internal.rule_number', '');
+SELECT pg_extension_config_dump('cdc_internal.parcel', '');
+SELECT pg_extension_config_dump('cdc_internal.parcel_number', '');
+SELECT pg_extension_config_dump('cdc_internal.given_name', '');
+SELECT pg_extension_config_dump('cdc_internal.outbound', '');
+SELECT pg_extension_config_dump('cdc_internal.instantiation', '');
+SELECT pg_extension_config_dump('cdc_internal.inbound', '');
+SELECT pg_extension_config_dump('cdc_internal.downstream_table', '');
+SELECT pg_extension_config_dump('cdc_internal.comparison', '');
+SELECT pg_extension_config_dump('cdc_internal.comparison_scan', '');
+SELECT pg_extension_config_dump('cdc_internal.comparison_row', '');
+SELECT pg_extension_config_dump('cdc_internal.row_version', 'WHERE relation IN (SELECT oid FROM pg_catalog.pg_class)');
 SELECT pg_extension_config_dump('cdc_internal.remote_table', '');
 SELECT pg_extension_config_dump('cdc_internal.reservation', '');
 SELECT pg_extension_config_dump('cdc_internal.served_table', '');

@@ -61,8 +61,12 @@ SELECT CASE WHEN EXISTS (SELECT FROM cdc_internal.home h, pg_control_system() c,
             WHEN EXISTS (SELECT FROM cdc_internal.change_set WHERE publisher IS NOT NULL)
               OR EXISTS (SELECT FROM cdc_internal.change_table) OR EXISTS (SELECT FROM cdc_internal.subscription)
               OR EXISTS (SELECT FROM cdc_internal.rule) OR EXISTS (SELECT FROM cdc_internal.rule_set)
+              OR EXISTS (SELECT FROM cdc_internal.comparison)
               OR EXISTS (SELECT FROM cdc_internal.apply_setting) OR EXISTS (SELECT FROM cdc_internal.source) THEN 'restored'
             ELSE 'unused' END AS origin;
+
+CREATE VIEW cdc_internal.global_name AS
+SELECT coalesce(max(name), current_database()) COLLATE "default" AS name FROM cdc_internal.given_name;
 
 -- The change tables and the Streams captures that read each source of this database.
 CREATE VIEW cdc_internal.reader AS

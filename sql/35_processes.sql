@@ -5,7 +5,7 @@ CREATE FUNCTION cdc_internal.shown_name(name json) RETURNS text IMMUTABLE
     RETURN cdc_internal.oracle_name(name ->> 'schema') || '.' || cdc_internal.oracle_name(name ->> 'name');
 
 CREATE VIEW cdc_internal.process_info WITH (security_barrier) AS
-SELECT s.*, p.kind, p.rule_set, p.negative_rule_set, p.settings,
+SELECT s.*, p.kind, p.queue_id, p.rule_set, p.negative_rule_set, p.settings,
        EXISTS (SELECT FROM pg_roles WHERE oid = s.publisher AND pg_has_role(oid, 'USAGE')) AS is_own,
        cdc_internal.oracle_name(s.name) AS shown_name,
        cdc_internal.oracle_name(s.publisher_name) AS shown_user,
@@ -28,8 +28,12 @@ SELECT p.name, p.shown_name, p.queue_name, p.queue_owner,
        t.error_number, t.sqlstate, t.message,
        -- A detail can quote a row.
        CASE WHEN p.is_own THEN t.detail END AS detail
-FROM cdc_internal.stored_transaction t JOIN cdc_internal.process_info p ON p.id = t.process_id
-WHERE t.failed IS NOT NULL;
+FROM cdc_internal.stored_transaction t JOIN cdc_internal.process_info p ON p.id = t.process_id;
+
+CREATE VIEW cdc_internal.backlog AS
+SELECT process_id, sum(transactions - done) FILTER (WHERE part = 0 OR is_mail) AS transactions, sum(octet_length(data)) AS bytes,
+       min(coalesce(first_time, created)) AS since, min(created) AS stored, min(first_scn) AS first_scn
+FROM cdc_internal.parcel GROUP BY process_id;
 
 CREATE VIEW cdc_internal.rule_info WITH (security_barrier) AS
 SELECT u.id, u.definition, cdc_internal.oracle_name(u.owner) AS rule_owner, cdc_internal.oracle_name(u.name) AS rule_name

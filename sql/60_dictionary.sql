@@ -2,7 +2,7 @@
 -- that has no counterpart, is NULL.
 
 CREATE VIEW cdc_dictionary.global_name WITH (security_barrier) AS
-SELECT cdc_internal.oracle_name(current_database()) AS global_name;
+SELECT cdc_internal.oracle_name(name) AS global_name FROM cdc_internal.global_name;
 COMMENT ON VIEW cdc_dictionary.global_name IS 'the name of this database';
 
 CREATE VIEW cdc_dictionary.all_change_sources WITH (security_barrier) AS

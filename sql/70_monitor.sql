@@ -38,12 +38,21 @@ SELECT p.name, p.kind, format('%I.%I', p.settings #>> '{queue,schema}', p.settin
        CASE WHEN p.state <> 'empty' THEN p.state WHEN NOT p.is_enabled THEN 'disabled'
             WHEN p.error_message IS NOT NULL THEN 'retrying' ELSE 'enabled' END AS state,
        p.pid AS worker_pid, c.lag_bytes, c.lag_seconds, nullif(p.last_cscn, 0) AS last_scn, p.last_commit_time,
-       backlog.count AS backlog_transactions, backlog.since AS backlog_since,
-       (SELECT count(*) FROM cdc_internal.stored_transaction WHERE process_id = p.id AND failed IS NOT NULL) AS failed_transactions,
+       coalesce(backlog.transactions, 0) AS backlog_transactions, coalesce(backlog.bytes, 0) AS backlog_bytes,
+       backlog.since AS backlog_since,
+       (SELECT count(*) FROM cdc_internal.stored_transaction WHERE process_id = p.id) AS failed_transactions,
        p.error_message AS last_error, p.error_detail, p.remedy
-FROM cdc_internal.process_info p LEFT JOIN cdc_monitor.change_sets c ON c.set_name = p.name,
-     LATERAL (SELECT count(*), min(commit_time) AS since FROM cdc_internal.stored_transaction WHERE process_id = p.id AND failed IS NULL) backlog;
+FROM cdc_internal.process_info p LEFT JOIN cdc_monitor.change_sets c ON c.set_name = p.name
+     LEFT JOIN cdc_internal.backlog ON backlog.process_id = p.id;
 COMMENT ON VIEW cdc_monitor.streams IS 'each Streams process''s state and backlog, and what is wrong with it';
+
+CREATE VIEW cdc_monitor.destination_problems WITH (security_barrier) AS
+SELECT p.name AS propagation_name, a.name AS apply_name,
+       CASE WHEN a.errors > 0 THEN format('has %s transactions in its error queue', a.errors) ELSE 'has stopped: ' || a.problem END AS problem, o.heard
+FROM cdc_internal.process_info p JOIN cdc_internal.outbound o ON o.process_id = p.id,
+     json_to_recordset(o.report) AS a (name text, is_enabled boolean, problem text, errors bigint)
+WHERE a.errors > 0 OR NOT a.is_enabled AND a.problem IS NOT NULL;
+COMMENT ON VIEW cdc_monitor.destination_problems IS 'what was wrong with the applies at each propagation''s destination, at its last heartbeat';
 
 CREATE VIEW cdc_monitor.uncaptured_tables WITH (security_barrier) AS
 SELECT p.name AS capture_name, u.source AS source_table, u.cause

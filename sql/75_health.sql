@@ -78,20 +78,25 @@ BEGIN ATOMIC
                format('Remove the cause that this names: SELECT cdc_publish.track_schema(%L, %L);', quote_ident(set_name), quote_ident(source_schema))
         FROM cdc_monitor.untracked_tables
         UNION ALL
-        SELECT 'critical', object, 'it has stopped: ' || last_error, remedy FROM processes WHERE kind = 'apply' AND state = 'stopped'
+        SELECT 'critical', object, 'it has stopped: ' || last_error, remedy FROM processes WHERE kind IN ('apply', 'propagation') AND state = 'stopped'
         UNION ALL
         SELECT 'warning', object, 'it is being retried: ' || last_error, coalesce(remedy, 'Remove the cause.')
-        FROM processes WHERE kind = 'apply' AND state = 'retrying'
+        FROM processes WHERE kind IN ('apply', 'propagation') AND state = 'retrying'
         UNION ALL
         SELECT 'critical', object, format('its error queue has %s transactions', failed_transactions),
                'See cdc_dictionary.dba_apply_error, and call cdc_apply_adm.execute_error or delete_error.'
         FROM processes WHERE failed_transactions > 0
         UNION ALL
-        SELECT 'warning', object, format('%s transactions have been stored for it, since %s', backlog_transactions, date_trunc('second', backlog_since)),
-               CASE WHEN kind = 'capture' THEN 'Create an apply for its queue, with apply_captured.'
-                    WHEN state IN ('disabled', 'stopped') THEN format('Run: SELECT cdc_apply_adm.start_apply(%L);', quote_ident(name))
+        SELECT 'warning', object, format('%s transactions have been stored for it, since %s (%s)', backlog_transactions, date_trunc('second', backlog_since),
+                                         pg_size_pretty(backlog_bytes)),
+               CASE WHEN kind = 'capture' THEN 'Create a propagation for its queue, or an apply with apply_captured.'
+                    WHEN state IN ('disabled', 'stopped') THEN format('Run: SELECT cdc_%s_adm.start_%1$s(%L);', kind, quote_ident(name))
+                    WHEN state = 'retrying' THEN 'Remove the cause of its error, or drop it.'
                     ELSE 'See what its worker waits for in pg_stat_activity.' END
         FROM processes WHERE backlog_since < now() - max_lag
+        UNION ALL
+        SELECT 'critical', object, format('apply %I at its destination %s', apply_name, problem), 'See the health check there.'
+        FROM cdc_monitor.destination_problems JOIN processes ON name = propagation_name
         UNION ALL
         SELECT 'critical', 'table ' || source_table, format('the rules of capture %I take it, but it cannot be captured: %s', capture_name, cause),
                'Remove the cause, and have the capture''s user run: SELECT cdc_capture_adm.prepare_global_instantiation();'

@@ -14,6 +14,8 @@ static LOCK_TIMEOUT: GucSetting<i32> = GucSetting::<i32>::new(5000);
 static RESERVATION_TIMEOUT: GucSetting<i32> = GucSetting::<i32>::new(24 * 3600);
 static MAX_HELD_WAL: GucSetting<i32> = GucSetting::<i32>::new(4 * 1024);
 static MAX_PARKED_SIZE: GucSetting<i32> = GucSetting::<i32>::new(-1);
+static ROW_VERSION_RETENTION: GucSetting<i32> = GucSetting::<i32>::new(30 * 24 * 3600);
+static TRACKING_LABEL: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 static CONTEXT: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 static TAG: GucSetting<Option<CString>> = GucSetting::<Option<CString>>::new(None);
 
@@ -101,6 +103,24 @@ pub fn define() {
         GucContext::Suset,
         GucFlags::NO_SHOW_ALL,
     );
+    GucRegistry::define_string_guc(
+        c"pg_cdc.tracking_label",
+        c"The label under which Streams tracks this session's changes.",
+        c"",
+        &TRACKING_LABEL,
+        GucContext::Suset,
+        GucFlags::NO_SHOW_ALL,
+    );
+    GucRegistry::define_int_guc(
+        c"pg_cdc.row_version_retention",
+        c"Time for which a row's last change is remembered, where the latest commit wins.",
+        c"An older change from another database goes to the error queue.",
+        &ROW_VERSION_RETENTION,
+        1,
+        i32::MAX,
+        GucContext::Sighup,
+        GucFlags::UNIT_S,
+    );
     pg::setting::reserve_prefix(c"pg_cdc");
 }
 
@@ -144,6 +164,16 @@ pub fn context() -> Option<String> {
 /// In hexadecimal. Every commit asks.
 pub fn tag() -> Option<String> {
     TAG.get().filter(|tag| !tag.is_empty())?.into_string().ok()
+}
+
+/// Every commit asks.
+pub fn tracking_label() -> Option<String> {
+    Some(pg::text::from_server(TRACKING_LABEL.get().filter(|label| !label.is_empty())?.as_bytes()))
+}
+
+/// The versions of rows from before this time may have been forgotten.
+pub fn row_version_horizon() -> pg::Timestamp {
+    pg::Timestamp(pg::Timestamp::now().0 - i64::from(ROW_VERSION_RETENTION.get()) * 1_000_000)
 }
 
 /// Runs `work` with a bound on its lock waits.

@@ -45,6 +45,18 @@ impl ClusterBuilder {
         self
     }
 
+    /// Adds the settings that log-based capture needs.
+    pub fn for_capture(self) -> Self {
+        let builder =
+            self.setting("wal_level", "logical").setting("shared_preload_libraries", "pg_cdc");
+        match builder.installation.default_setting("output_plugin_libraries") {
+            Some(plugins) => {
+                builder.setting("output_plugin_libraries", &format!("{plugins}, pg_cdc"))
+            }
+            None => builder,
+        }
+    }
+
     /// Gives the cluster a copy of the server to itself, with `release` installed.
     pub fn release(mut self, release: &Release) -> Self {
         self.installation = Installation::private(&release.stage);
@@ -95,15 +107,7 @@ impl Cluster {
 
     /// Begins with the settings that log-based capture needs.
     pub fn builder() -> ClusterBuilder {
-        let builder = Self::stock()
-            .setting("wal_level", "logical")
-            .setting("shared_preload_libraries", "pg_cdc");
-        match INSTALLATION.default_setting("output_plugin_libraries") {
-            Some(plugins) => {
-                builder.setting("output_plugin_libraries", &format!("{plugins}, pg_cdc"))
-            }
-            None => builder,
-        }
+        Self::stock().for_capture()
     }
 
     /// Begins with none of the settings that log-based capture needs.

@@ -25,12 +25,14 @@ const JANITOR: &str = r#"
 "#;
 
 pub(crate) static INSTALLATION: LazyLock<Installation> =
-    LazyLock::new(|| Installation::create(pg_config, Some(stage())));
+    LazyLock::new(|| Installation::create(pg_config, &stage()));
 
-/// Another major version, without the extension.
+/// Another major version, whose stage is beside that of the first.
 pub(crate) static OTHER_VERSION: LazyLock<Installation> = LazyLock::new(|| {
     let program = env::var_os("OTHER_PG_CONFIG").expect("OTHER_PG_CONFIG");
-    Installation::create(|option| run(Command::new(&program).arg(option)), None)
+    let pg_config = |option: &str| run(Command::new(&program).arg(option));
+    let stage = stage().with_file_name(format!("pg{}", major_in(&pg_config("--version"))));
+    Installation::create(pg_config, &stage)
 });
 
 pub(crate) struct Installation {
@@ -43,7 +45,10 @@ pub(crate) struct Installation {
 
 /// The major version of the server under test.
 pub fn server_major() -> u32 {
-    let version = pg_config("--version");
+    major_in(&pg_config("--version"))
+}
+
+fn major_in(version: &str) -> u32 {
     version
         .split(|c: char| !c.is_ascii_digit())
         .find_map(|digits| digits.parse().ok())
@@ -106,7 +111,7 @@ fn prefix_paths(program: &Path, directories: &[String], prefix: &Path) {
 impl Installation {
     /// One more copy, for a test that changes what is installed. It lasts as long as the process.
     pub fn private(stage: &Path) -> &'static Self {
-        Box::leak(Box::new(Self::create(pg_config, Some(stage.to_owned()))))
+        Box::leak(Box::new(Self::create(pg_config, stage)))
     }
 
     /// Does what `make install` does to a server that already has the extension.
@@ -117,7 +122,7 @@ impl Installation {
         self.hand_over(&server);
     }
 
-    fn create(pg_config: impl Fn(&str) -> String, stage: Option<PathBuf>) -> Self {
+    fn create(pg_config: impl Fn(&str) -> String, stage: &Path) -> Self {
         let root = mkdtemp(&env::temp_dir().join("pg_cdc.XXXXXX")).expect("create a directory");
         let server = root.join("server");
         let relocated = |directory: &str| server.join(directory.trim_start_matches('/'));
@@ -131,7 +136,7 @@ impl Installation {
         for directory in &directories {
             copy_tree(Path::new(directory), &relocated(directory));
         }
-        stage.inspect(|stage| copy_tree(stage, &server));
+        copy_tree(stage, &server);
         let copied_pg_config = installation.bindir.join("pg_config");
         if directories.contains(&run(Command::new(copied_pg_config).arg("--sharedir"))) {
             for program in ["postgres", "initdb"] {

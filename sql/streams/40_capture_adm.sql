@@ -89,6 +89,11 @@ CREATE FUNCTION cdc_capture_adm.prepare_global_instantiation(
 COMMENT ON FUNCTION cdc_capture_adm.prepare_global_instantiation IS
     'has the caller''s captures read every table that their rules take';
 
+CREATE FUNCTION cdc_capture_adm.lock_sources(table_names text DEFAULT NULL, schema_names text DEFAULT NULL) RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_lock_sources';
+COMMENT ON FUNCTION cdc_capture_adm.lock_sources IS
+    'locks tables as their capture is going to, all at once and without a deadlock';
+
 CREATE FUNCTION cdc_capture_adm.abort_table_instantiation(table_name text) RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'cdc_abort_instantiation';
 COMMENT ON FUNCTION cdc_capture_adm.abort_table_instantiation IS

@@ -7,21 +7,20 @@ SELECT shown_name AS capture_name, queue_name, queue_owner, rule_set_name, rule_
        greatest((settings ->> 'start_scn')::bigint, (settings ->> 'first_scn')::bigint) AS start_scn,
        status,
        nullif(last_cscn, 0) AS captured_scn,
-       (SELECT coalesce(min(t.commit_scn) - 1, nullif(p.last_cscn, 0))
-        FROM cdc_internal.stored_transaction t JOIN cdc_internal.process other ON other.set_id = t.process_id
-        WHERE t.failed IS NULL AND other.queue_id = (SELECT queue_id FROM cdc_internal.process WHERE set_id = p.id)) AS applied_scn,
-       'NO'::text AS use_database_link,
+       (SELECT coalesce(min(b.first_scn) - 1, nullif(p.last_cscn, 0))
+        FROM cdc_internal.backlog b JOIN cdc_internal.process other ON other.set_id = b.process_id WHERE other.queue_id = p.queue_id) AS applied_scn,
+       CASE WHEN is_remote THEN 'YES' ELSE 'NO' END AS use_database_link,
        (settings ->> 'first_scn')::bigint AS first_scn,
-       cdc_internal.oracle_name(current_database()) AS source_database,
+       cdc_internal.oracle_name(coalesce(settings ->> 'source_database', (TABLE cdc_internal.global_name))) AS source_database,
        negative_rule_set_name, negative_rule_set_owner,
        checkpoint.scn AS max_checkpoint_scn,
        checkpoint.scn AS required_checkpoint_scn,
        status_changed AS status_change_time, error_number, error_message,
-       'LOCAL'::text AS capture_type,
+       CASE WHEN is_remote THEN 'DOWNSTREAM' ELSE 'LOCAL' END AS capture_type,
        nullif(last_cscn, 0) AS last_enqueued_scn,
        coalesce((settings ->> 'checkpoint_retention_time')::numeric, 60) AS checkpoint_retention_time
 FROM cdc_internal.process_info p,
-     LATERAL (SELECT (nullif(bookmark, '0/0') - '0/0')::bigint + coalesce(max(value), 0) AS scn FROM cdc_internal.scn_offset) checkpoint
+     LATERAL (SELECT (nullif(bookmark, '0/0') - '0/0')::bigint + coalesce(max(value), 0) AS scn FROM cdc_internal.scn_offset WHERE NOT is_remote) checkpoint
 WHERE kind = 'capture';
 COMMENT ON VIEW cdc_dictionary.dba_capture IS 'the capture processes';
 
@@ -43,7 +42,7 @@ COMMENT ON VIEW cdc_dictionary.dba_capture_parameters IS 'the parameters that ca
 CREATE VIEW cdc_dictionary.dba_apply_parameters WITH (security_barrier) AS
 SELECT shown_name AS apply_name, upper(key) AS parameter, value,
        CASE WHEN settings #> ARRAY['parameters', key] IS NULL THEN 'NO' ELSE 'YES' END AS set_by_user
-FROM cdc_internal.process_info, jsonb_each_text('{"disable_on_error": "Y"}' || (settings -> 'parameters')::jsonb) WHERE kind = 'apply';
+FROM cdc_internal.process_info, jsonb_each_text('{"disable_on_error": "Y", "parallelism": "1"}' || (settings -> 'parameters')::jsonb) WHERE kind = 'apply';
 COMMENT ON VIEW cdc_dictionary.dba_apply_parameters IS 'the parameters of applies';
 
 CREATE VIEW cdc_dictionary.dba_capture_extra_attributes WITH (security_barrier) AS
@@ -84,17 +83,18 @@ COMMENT ON VIEW cdc_dictionary.dba_streams_administrator IS 'the Streams adminis
 
 CREATE VIEW cdc_dictionary.dba_apply_progress WITH (security_barrier) AS
 SELECT shown_name AS apply_name,
-       cdc_internal.oracle_name(coalesce(settings ->> 'source_database', current_database())) AS source_database,
+       cdc_internal.oracle_name(coalesce(settings ->> 'source_database', (SELECT min(source_database) FROM cdc_internal.inbound WHERE queue_id = p.queue_id),
+                                         (TABLE cdc_internal.global_name))) AS source_database,
        last_cscn AS applied_message_number, last_cscn AS oldest_message_number,
        complete_at AS apply_time, last_commit_time AS applied_message_create_time
-FROM cdc_internal.process_info WHERE kind = 'apply';
+FROM cdc_internal.process_info p WHERE kind = 'apply';
 COMMENT ON VIEW cdc_dictionary.dba_apply_progress IS 'how far each apply has got';
 
 CREATE VIEW cdc_dictionary."v$streams_apply_coordinator" WITH (security_barrier) AS
 SELECT shown_name AS apply_name,
-       CASE WHEN EXISTS (SELECT FROM cdc_internal.stored_transaction WHERE process_id = p.id AND failed IS NULL)
+       CASE WHEN EXISTS (SELECT FROM cdc_internal.parcel WHERE process_id = p.id)
             THEN 'APPLYING' ELSE 'IDLE' END AS state,
-       (SELECT count(*) FROM cdc_internal.stored_transaction WHERE process_id = p.id AND failed IS NOT NULL) AS total_errors,
+       (SELECT count(*) FROM cdc_internal.stored_transaction WHERE process_id = p.id) AS total_errors,
        last_cscn AS hwm_message_number, complete_at AS hwm_time, last_commit_time AS hwm_message_create_time
 FROM cdc_internal.process_info p WHERE kind = 'apply' AND is_enabled;
 COMMENT ON VIEW cdc_dictionary."v$streams_apply_coordinator" IS 'the enabled applies, and their progress';

@@ -3,35 +3,32 @@
 use std::rc::Rc;
 
 use super::stored::Store;
-use super::{Apply, Directives, target};
-use crate::catalog::applying::{self, StoredMessage, StoredTransaction};
-use crate::catalog::sets::{self, ChangeSet};
-use crate::pg::lock::Mode;
-use crate::pg::text::{quote_identifier, quote_literal};
-use crate::pg::{Error, Result, SqlState, memory, process, xact};
+use super::{Apply, Directives, target, turn};
+use crate::catalog::applying::{self, StoredMessage};
+use crate::catalog::processes::abort;
+use crate::change::lcr::SourceTransaction;
+use crate::pg::{Error, Result, SqlState, process, xact};
 use crate::rules::capture::Visit;
-
-/// Rows that one transaction updates again and again cannot be pruned, and get slow to find.
-pub const MOST_TRANSACTIONS: usize = 128;
 
 /// Source transactions that can be read any number of times.
 pub trait Transactions {
     fn count(&self) -> usize;
     fn commit_scn(&self, index: usize) -> Option<i64>;
-    fn describe(&self, index: usize) -> StoredTransaction;
+    fn describe(&self, index: usize) -> SourceTransaction;
     fn replay(&mut self, index: usize, visit: Visit) -> Result<()>;
 }
 
-/// Returns how many messages it applied. `number` is kept at that of the one that is being applied.
+/// Returns where it ended, how many messages it applied, and whether the last transaction had DDL.
+/// `number` is kept at that of the message that is being applied.
 fn apply_range(
     apply: &Rc<Apply>,
     all: &mut impl Transactions,
     range: std::ops::Range<usize>,
     number: &mut Option<i64>,
-) -> Result<i64> {
+) -> Result<(usize, i64, bool)> {
     apply.with_session(|session| {
         let mut total = 0;
-        for index in range {
+        for index in range.clone() {
             let (commit_scn, mut count) = (all.commit_scn(index), 0);
             all.replay(index, &mut |message| {
                 process::check_for_interrupts();
@@ -47,16 +44,13 @@ fn apply_range(
                 session.finish(commit_scn)?;
             }
             total += count;
+            // A new enum label cannot be used before it is committed.
+            if session.has_run_ddl() {
+                return Ok((index + 1, total, true));
+            }
         }
-        Ok(total)
+        Ok((range.end, total, false))
     })
-}
-
-/// Keeps a transaction as it is, for `process`.
-pub fn keep(all: &mut impl Transactions, index: usize, process: i32) -> Result<bool> {
-    let mut store = Store::new(StoredTransaction { process_id: process, ..all.describe(index) });
-    all.replay(index, &mut |message| memory::briefly(|| store.push(&message.into_full()?.into())))?;
-    Ok(store.finish()?.is_some())
 }
 
 /// Puts what the apply's rules make of a transaction in the error queue.
@@ -67,8 +61,7 @@ fn set_aside(
     number: Option<i64>,
     error: &Error,
 ) -> Result<()> {
-    let mut store =
-        Store::new(StoredTransaction { process_id: apply.process().id, ..all.describe(index) });
+    let mut store = Store::new(apply.process().id, all.describe(index));
     let commit_scn = all.commit_scn(index);
     apply.with_session(|session| {
         all.replay(index, &mut |message| {
@@ -88,25 +81,13 @@ fn set_aside(
     store.finish()?.map_or(Ok(()), |id| applying::set_error(id, number, error))
 }
 
-pub fn abort(apply: i32, error: Error, remedy: &str) -> Result<()> {
-    let set = sets::lock(apply, Mode::Exclusive)?;
-    let name = quote_literal(&quote_identifier(&set.name));
-    let remedy = format!("{remedy} Then run: SELECT cdc_apply_adm.start_apply({name});");
-    sets::report_problem(set.id, &error.clone().hint(&remedy), true, None)?;
-    Error::new(error.state, format!("apply \"{}\" has stopped: {error}", set.name))
-        .hint(remedy)
-        .warn();
-    sets::update(&ChangeSet { is_enabled: false, ..set })?;
-    crate::catalog::processes::announce()
-}
-
 /// How far a batch has got.
 #[derive(Default)]
 pub struct Outcome {
     /// How many of its transactions are applied or in the error queue.
     pub done: usize,
     messages: i64,
-    /// What keeps it from the next one for now. If not all are done without this, the apply has stopped.
+    /// What keeps it from the next one for now.
     pub hindrance: Option<Error>,
 }
 
@@ -135,14 +116,14 @@ impl Outcome {
         match kept {
             Ok(()) if apply.process().disables_on_error() => {
                 self.done += 1;
-                abort(apply.process().id, error, QUEUED)?;
+                abort(apply.process(), &error, QUEUED)?;
             }
             Ok(()) => {
                 self.done += 1;
                 return Ok(true);
             }
             Err(cause) if cause.is_transient() => self.hindrance = Some(cause),
-            Err(cause) => abort(apply.process().id, cause, "Mend the rule or the transformation.")?,
+            Err(cause) => abort(apply.process(), &cause, "Mend the rule or the transformation.")?,
         }
         Ok(false)
     }
@@ -156,25 +137,25 @@ impl Outcome {
 }
 
 pub fn run(apply: &Rc<Apply>, all: &mut impl Transactions) -> Result<Outcome> {
-    let (mut outcome, count) = (Outcome::default(), all.count());
-    match (count > 1).then(|| xact::attempt(|| apply_range(apply, all, 0..count, &mut None))) {
-        Some(Ok(messages)) => (outcome.done, outcome.messages) = (count, messages),
+    let (mut outcome, count, mut must_commit) = (Outcome::default(), all.count(), false);
+    let at_once = (count > 1 || turn::is_early())
+        .then(|| xact::attempt(|| apply_range(apply, all, 0..count, &mut None)));
+    match at_once {
+        Some(Ok(applied)) => (outcome.done, outcome.messages, must_commit) = applied,
         Some(Err(error)) if error.is_transient() => {
             return Ok(Outcome { hindrance: Some(error), ..outcome });
         }
         _ => {}
     }
-    while outcome.done < count {
+    turn::wait()?;
+    while outcome.done < count && !must_commit {
         let (mut number, next) = (None, outcome.done);
         match xact::attempt(|| apply_range(apply, all, next..next + 1, &mut number)) {
-            Ok(messages) => {
-                (outcome.done, outcome.messages) = (next + 1, outcome.messages + messages)
+            Ok((done, messages, has_ddl)) => {
+                (outcome.done, outcome.messages, must_commit) =
+                    (done, outcome.messages + messages, has_ddl)
             }
-            Err(error) => {
-                if !outcome.fail(apply, all, number, error)? {
-                    break;
-                }
-            }
+            Err(error) => must_commit = !outcome.fail(apply, all, number, error)?,
         }
     }
     outcome.save(apply, all)

@@ -10,12 +10,16 @@ use super::target;
 use super::tuning::Tuning;
 use crate::change::lcr::Unit;
 use crate::pg::editor::{Editor, Field};
+use crate::pg::memory::Arena;
 use crate::pg::row::Row;
+use crate::pg::types::{TEXTOID, Type};
+use crate::pg::value::Value;
 use crate::pg::{Oid, Result};
 use crate::rules::message::{Images, Outline};
 
-/// For each of the target's columns, the position in the source's row.
-type Positions = Vec<Option<usize>>;
+/// For each of the target's columns, the position in the source's row, and its type if the value
+/// there is only its text.
+type Positions = Vec<Option<(usize, Option<Type>)>>;
 
 struct Route {
     editor: Rc<Editor>,
@@ -39,9 +43,27 @@ fn positions(fields: &[Option<Field>], units: &[Unit], row: Option<Row>) -> Opti
             .iter()
             .position(|field| field.as_ref().is_some_and(|field| field.name == unit.column))?;
         let (to, from) = (fields[index].as_ref()?.data_type, row?.type_at(position));
-        (to == from || to == from.without_modifier()).then(|| positions[index] = Some(position))?;
+        let is_text = || {
+            from.oid == TEXTOID
+                && to.is_atomic()
+                && unit.value.type_name == to.without_modifier().to_string()
+        };
+        positions[index] = match to == from || to == from.without_modifier() {
+            true => Some((position, None)),
+            false => Some((position, Some(is_text().then_some(to)?))),
+        };
     }
     Some(positions)
+}
+
+#[inline]
+fn value_of<'a>(
+    row: Row<'a>,
+    (position, read_as): (usize, Option<Type>),
+    arena: &'a Arena,
+) -> Value<'a> {
+    let value = row.get(position, arena);
+    read_as.map_or(value, |to| value.convert(to, arena))
 }
 
 impl Direct {
@@ -101,12 +123,12 @@ impl Direct {
             return Ok(false);
         };
         let Images { old: before, new: after, arena, .. } = images;
-        let old_value = |index: usize| Some(before?.get(old[index]?, arena));
+        let old_value = |index: usize| Some(value_of(before?, old[index]?, arena));
         let new_value = |index: usize| {
-            let (after, position) = after.zip(new[index])?;
+            let (after, place) = after.zip(new[index])?;
             before
-                .is_none_or(|before| before.differs(after, position, arena))
-                .then(|| after.get(position, arena))
+                .is_none_or(|before| before.differs(after, place.0, arena))
+                .then(|| value_of(after, place, arena))
         };
         match before {
             None => editor.insert(&new_value).map(|()| true),

@@ -1,12 +1,17 @@
 //! Applying messages: to tables, or by handing them to handlers.
 
+pub mod backlog;
 pub mod batch;
+pub mod conflict;
+pub mod ddl;
 mod direct;
 mod keys;
+pub mod latest;
 pub mod statement;
 pub mod stored;
 pub mod target;
 pub mod tuning;
+pub mod turn;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -14,19 +19,22 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use self::conflict::Executor;
 use self::direct::Direct;
-use self::tuning::Tuning;
+use self::tuning::{Floor, Tuning};
 use crate::catalog::applying::{StoredMessage, Topic};
+use crate::catalog::conflicts::Resolution;
+use crate::catalog::paths;
 use crate::catalog::processes::Process;
 use crate::catalog::routines::Routine;
 use crate::change::lcr::{AnyData, DdlLcr, Header, RowLcr};
 use crate::pg::datum::Numeric;
 use crate::pg::spi::{self, Parameters, Sees, Sql};
 use crate::pg::text::{QualifiedName, quote_identifier};
-use crate::pg::{Error, Local, Oid, Result, SqlState, database, memory, role, setting, xact};
+use crate::pg::{Error, Local, Oid, Result, SqlState, memory, role, setting, xact};
 use crate::queue;
 use crate::reader::tags;
-use crate::rules::message::{Message, Outline, TRUNCATE, UNSEEN_CHANGE};
+use crate::rules::message::{CAUSE, Message, Outline, REPEATABLE, TRUNCATE, UNSEEN_CHANGE};
 use crate::rules::routine::Callable;
 use crate::rules::{Client, Compiled, Passed};
 
@@ -46,9 +54,8 @@ pub fn running() -> Option<Rc<Apply>> {
     RUNNING.get()
 }
 
-fn is_from_here(header: &Header) -> bool {
-    header.commit_scn.is_some()
-        && header.source_database.as_deref() == Some(&database::current_name())
+fn is_from_here(header: &Header) -> Result<bool> {
+    Ok(header.commit_scn.is_some() && header.source_database == Some(paths::global_name()?))
 }
 
 /// What the rule that passed a message directs.
@@ -89,6 +96,10 @@ impl Apply {
         &self.client.process
     }
 
+    pub fn executor(&self) -> Executor<'_> {
+        Executor { apply: Some((&self.process().name, self.user)), tuning: &self.tuning }
+    }
+
     /// Runs `work` with the apply's tag. Where its user may have that, triggers and foreign keys are
     /// as under a subscription.
     pub fn with_session<T>(
@@ -119,6 +130,8 @@ impl Apply {
                     apply: self,
                     direct: Direct::default(),
                     floors: FxHashMap::default(),
+                    unseen: Vec::new(),
+                    statements: Vec::new(),
                 })
             })
         })?;
@@ -151,14 +164,16 @@ impl Apply {
 pub struct Session<'a> {
     apply: &'a Rc<Apply>,
     direct: Direct,
-    /// The instantiation SCN of each outline, which the entry holds.
-    floors: FxHashMap<*const Outline, (Rc<Outline>, Option<i64>)>,
+    /// That of each outline, which the entry holds.
+    floors: FxHashMap<*const Outline, (Rc<Outline>, Option<Floor>)>,
+    /// The changes of this transaction that no rows show, and that its statements may repeat here.
+    unseen: Vec<RowLcr>,
+    statements: Vec<DdlLcr>,
 }
 
 impl Session<'_> {
-    fn instantiation_scn(&self, header: &Header) -> Result<Option<i64>> {
-        let database = header.source_database.as_deref().unwrap_or_default();
-        self.apply.tuning.instantiation_scn(database, &target::name_in(header))
+    fn floor(&self, header: &Header, table: &QualifiedName) -> Result<Option<Floor>> {
+        self.apply.tuning.floor(header.source_database.as_deref().unwrap_or_default(), table)
     }
 
     /// Whether the table that a stored message came from has since been instantiated with it.
@@ -166,11 +181,8 @@ impl Session<'_> {
         let Some((header, source)) = stored.message.header().zip(stored.source.as_ref()) else {
             return Ok(false);
         };
-        let floor = self
-            .apply
-            .tuning
-            .instantiation_scn(header.source_database.as_deref().unwrap_or_default(), source)?;
-        Ok(header.commit_scn.zip(floor).is_some_and(|(scn, floor)| scn <= floor))
+        let floor = header.commit_scn.zip(self.floor(header, source)?);
+        Ok(floor.is_some_and(|(scn, floor)| floor.covers(scn, || header.transaction_id.clone())))
     }
 
     /// What its rules make of a message. With `insists`, a captured one needs an instantiation SCN.
@@ -181,22 +193,29 @@ impl Session<'_> {
         commit_scn: Option<i64>,
         insists: bool,
     ) -> Result<Option<Passed<'m>>> {
+        let own_floor;
         let (commit_scn, floor) = match &message {
-            Message::Outlined(outline, _) => match self.floors.get(&Rc::as_ptr(outline)) {
-                Some((_, floor)) => (commit_scn, *floor),
-                None => {
-                    let floor = self.instantiation_scn(&outline.lcr.header)?;
+            Message::Outlined(outline, _) => {
+                if !self.floors.contains_key(&Rc::as_ptr(outline)) {
+                    let floor =
+                        self.floor(&outline.lcr.header, &target::name_in(&outline.lcr.header))?;
                     self.floors.insert(Rc::as_ptr(outline), (Rc::clone(outline), floor));
-                    (commit_scn, floor)
                 }
-            },
+                (commit_scn, self.floors[&Rc::as_ptr(outline)].1.as_ref())
+            }
             Message::Full(data) => match data.header().filter(|header| header.commit_scn.is_some())
             {
-                Some(header) => (header.commit_scn, self.instantiation_scn(header)?),
+                Some(header) => {
+                    own_floor = self.floor(header, &target::table_of(data))?;
+                    (header.commit_scn, own_floor.as_ref())
+                }
                 None => (None, None),
             },
         };
-        if commit_scn.zip(floor).is_some_and(|(scn, floor)| scn <= floor) {
+        if commit_scn
+            .zip(floor)
+            .is_some_and(|(scn, floor)| floor.covers(scn, || message.transaction().source_id))
+        {
             return Ok(None);
         }
         let is_ddl = matches!(message, Message::Full(AnyData::Ddl(_)));
@@ -204,7 +223,10 @@ impl Session<'_> {
             .header()
             .filter(|_| insists && !is_ddl && commit_scn.is_some() && floor.is_none())
             .map(not_instantiated);
-        let passed = self.apply.client.judge(message)?;
+        let passed = self
+            .apply
+            .client
+            .judge(message, if insists { "applied" } else { "put in the error queue" })?;
         match lacking {
             Some(error)
                 if passed
@@ -229,7 +251,23 @@ impl Session<'_> {
         memory::briefly(|| self.apply_in_full(message.into_full()?, directives))
     }
 
+    fn may_apply_early(&self, data: &AnyData, directives: Directives) -> bool {
+        let AnyData::Row(lcr) = data else { return false };
+        let name = target::name_in(&lcr.header);
+        directives.destination.is_none()
+            && ![TRUNCATE, UNSEEN_CHANGE].contains(&lcr.header.command_type.as_str())
+            && !self.apply.tuning.concerns(&name)
+            && target::open(&name).is_ok_and(|table| table.is_inert(Some(latest::TRIGGER)))
+    }
+
+    pub fn has_run_ddl(&self) -> bool {
+        !self.statements.is_empty()
+    }
+
     fn apply_in_full(&mut self, data: AnyData, directives: Directives) -> Result<()> {
+        if turn::is_early() && !self.may_apply_early(&data, directives) {
+            turn::wait()?;
+        }
         directives.destination.map_or(Ok(()), |queue| self.enqueue(queue, &data))?;
         match &data {
             _ if directives.skips_execution => Ok(()),
@@ -249,6 +287,17 @@ impl Session<'_> {
 
     /// Called after the last message of a transaction that had any.
     pub fn finish(&mut self, commit_scn: Option<i64>) -> Result<()> {
+        for lcr in std::mem::take(&mut self.unseen) {
+            let cause = lcr.header.attributes.get(CAUSE).and_then(|cause| cause.text.as_ref());
+            let repeats = |ddl: &DdlLcr| {
+                Some(&ddl.text) == cause
+                    || ddl.header.command_type == "CREATE TABLE"
+                        && target::name_in(&ddl.header) == target::name_in(&lcr.header)
+            };
+            if !self.statements.iter().any(repeats) {
+                statement::execute(&lcr, None, &self.apply.tuning)?;
+            }
+        }
         if let Some(handler) = &self.apply.process().settings.precommit_handler {
             self.call(handler, &[&commit_scn.map(|scn| Numeric(scn.to_string()))])?;
         }
@@ -257,6 +306,7 @@ impl Session<'_> {
     }
 
     fn call(&mut self, handler: &Routine, inputs: Parameters) -> Result<()> {
+        turn::wait()?;
         self.direct.close();
         self.apply.call::<()>(handler, inputs).map(drop)
     }
@@ -292,8 +342,12 @@ impl Session<'_> {
                 );
             }
         }
-        let execute = || statement::execute(lcr, Some(apply.user), &apply.tuning);
+        let execute = || apply.executor().execute(lcr);
         let Some(handler) = apply.tuning.handler(Topic::ErrorHandler, &name, command)? else {
+            if lcr.header.attributes.contains_key(REPEATABLE) && !is_from_here(&lcr.header)? {
+                self.unseen.push(lcr.clone());
+                return Ok(());
+            }
             return execute();
         };
         match xact::attempt(execute) {
@@ -302,7 +356,17 @@ impl Session<'_> {
                 self.call(
                     &handler,
                     &[data, &1, &numbers, &vec![format!("{}: {error}", error.code())]],
-                )
+                )?;
+                conflict::describe(&error).map_or(Ok(()), |conflict| {
+                    let method = &handler.name.to_string();
+                    apply.executor().log(&Resolution {
+                        lcr,
+                        conflict,
+                        method,
+                        has_record_won: None,
+                        row: None,
+                    })
+                })
             }
             executed => executed,
         }
@@ -316,7 +380,12 @@ impl Session<'_> {
         if lcr.header.commit_scn.is_some() && lcr.header.command_type == "TRUNCATE TABLE" {
             return Ok(());
         }
-        // One from the log would run here again, and an enqueued one could be any SQL.
+        if self.apply.process().settings.takes_captured && !is_from_here(&lcr.header)? {
+            self.direct.close();
+            self.statements.push(lcr.clone());
+            return ddl::execute(lcr, Some(self.apply.user));
+        }
+        // One from this database would run here again, and an enqueued one could be any SQL.
         Err(Error::wrong_state(format!(
             "{} has no handler for a DDL statement",
             self.apply.process()
@@ -354,23 +423,4 @@ fn not_instantiated(header: &Header) -> Error {
     )
     .oracle(26687)
     .hint("Call cdc_apply_adm.set_table_instantiation_scn, and then execute_error.")
-}
-
-/// `user` is an apply's. A captured statement gets no more rights than whoever ran it had.
-pub fn execute_ddl(lcr: &DdlLcr, user: Option<Oid>) -> Result<()> {
-    let path = lcr.search_path.clone().or(lcr.current_schema.as_deref().map(quote_identifier));
-    let run = || {
-        let path = path.as_deref().map(|path| (c"search_path", path));
-        setting::with(path.as_slice(), || {
-            spi::query::<()>(Sees::Transaction, Sql::Built(&lcr.text), &[]).map(drop)
-        })
-    };
-    let Some(user) = user else { return run() };
-    keys::check()?;
-    match lcr.logon_user.as_deref().and_then(role::find) {
-        Some(author) if role::has_rights_of(author, user) => role::run_as(user, run),
-        Some(author) if role::has_rights_of(user, author) => role::run_as(author, run),
-        _ => Err(Error::denied(format!("role {} cannot run a statement for its logon_user", role::quoted_name(user)))
-            .hint("The record's logon_user must be a role that the apply user is a member of. Or use a ddl_handler.")),
-    }
 }

@@ -10,7 +10,7 @@ use crate::pg::datum::ToSql;
 use crate::pg::relation::Relation;
 use crate::pg::row::Column;
 use crate::pg::spi::{self, Parameters, Sees, Sql};
-use crate::pg::text::{QualifiedName, quote_identifier};
+use crate::pg::text::{QualifiedName, quote_identifier, quote_literal};
 use crate::pg::types::{NUMERICOID, Type};
 use crate::pg::{Error, Oid, Result, SqlState, any, role, setting};
 use crate::rules::message::{CAUSE, SOURCE_TABLE, TRUNCATE, UNSEEN_CHANGE};
@@ -23,6 +23,9 @@ const INPUT_FORMATS: [(&std::ffi::CStr, &str); 4] = [
     any::INPUT_FORMATS[1],
 ];
 
+pub const CHANGED_ROW: u32 = 26786;
+pub const MISSING_ROW: u32 = 26787;
+
 struct Builder<'a> {
     name: &'a QualifiedName,
     /// Without one, statements run as any of the caller's.
@@ -33,6 +36,22 @@ struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
+    fn new(
+        name: &'a QualifiedName,
+        table: &Relation,
+        user: Option<Oid>,
+        command: &str,
+    ) -> Result<Self> {
+        let role = user.map(|user| target::writer(user, table, command)).transpose()?;
+        Ok(Self {
+            name,
+            role,
+            columns: table.columns(),
+            generated: table.generated_columns(),
+            values: Vec::new(),
+        })
+    }
+
     fn column(&self, unit: &Unit) -> Result<&Column> {
         self.columns.iter().find(|column| column.name == unit.column).ok_or_else(|| {
             Error::new(
@@ -159,9 +178,9 @@ fn conflict(lcr: &RowLcr, name: &QualifiedName, key: &[&Unit], exists: bool) -> 
         true => (
             "has other values than the source's had",
             SqlState::ERRCODE_TRIGGERED_DATA_CHANGE_VIOLATION,
-            26786,
+            CHANGED_ROW,
         ),
-        false => ("does not exist", SqlState::ERRCODE_NO_DATA_FOUND, 26787),
+        false => ("does not exist", SqlState::ERRCODE_NO_DATA_FOUND, MISSING_ROW),
     };
     Error::new(
         state,
@@ -175,12 +194,13 @@ fn conflict(lcr: &RowLcr, name: &QualifiedName, key: &[&Unit], exists: bool) -> 
     .hint("Mend the row or the record, and call cdc_apply_adm.execute_error.")
 }
 
-fn change_row<'a>(
+/// The old values by which a record's row is found, whether they are a key, and those that are compared.
+fn old_values<'a>(
     lcr: &'a RowLcr,
     table: &Relation,
-    mut builder: Builder<'a>,
+    builder: &Builder,
     tuning: &Tuning,
-) -> Result<()> {
+) -> Result<(Vec<&'a Unit>, bool, Vec<&'a Unit>)> {
     let (name, command) = (builder.name, lcr.header.command_type.as_str());
     let names = tuning.key(name)?.map_or_else(|| applying::primary_key(table.oid()), Ok)?;
     let is_generated =
@@ -200,13 +220,73 @@ fn change_row<'a>(
     let uncompared = tuning.uncompared(name, command)?;
     let compared: Vec<_> =
         others.into_iter().filter(|unit| !uncompared.contains(&unit.column)).collect();
-    let from = alone(table, name);
-    let mut condition = format!(
-        "{} AND {}",
-        builder.matches(&key, names.is_empty())?,
-        builder.matches(&compared, true)?
+    Ok((key, !names.is_empty(), compared))
+}
+
+/// A row as it is.
+#[derive(serde::Deserialize)]
+pub struct Found {
+    /// The columns in which it does not have the record's old values.
+    pub differing: Vec<String>,
+    /// The sign of each ranked value's difference from its column's. `None` if either is NULL.
+    pub ranks: Vec<Option<i8>>,
+    pub row: String,
+}
+
+/// Locks the row that has a record's key.
+pub fn inspect(
+    lcr: &RowLcr,
+    user: Option<Oid>,
+    tuning: &Tuning,
+    ranked: &[Unit],
+) -> Result<Option<Found>> {
+    let name = &target::name_in(&lcr.header);
+    let table = target::open(name)?;
+    let mut builder = Builder::new(name, &table, user, "UPDATE")?;
+    let (key, is_key, compared) = old_values(lcr, &table, &builder, tuning)?;
+    let (mut differing, mut ranks) = (Vec::new(), Vec::new());
+    for unit in compared {
+        let matches = builder.matches(&[unit], true)?;
+        differing.push(format!(
+            "CASE WHEN ({matches}) IS NOT TRUE THEN {} END",
+            quote_literal(&unit.column)
+        ));
+    }
+    for unit in ranked {
+        let (value, column) = (
+            builder.value(&unit.value, builder.column(unit)?.data_type),
+            quote_identifier(&unit.column),
+        );
+        ranks.push(format!(
+            "({value} > {column})::pg_catalog.int4 - ({value} < {column})::pg_catalog.int4"
+        ));
+    }
+    let sql = format!(
+        "SELECT pg_catalog.json_build_object('differing', pg_catalog.array_remove(ARRAY[{}]::pg_catalog.text[], NULL),
+                    'ranks', ARRAY[{}]::pg_catalog.int4[], 'row', ROW(target.*)::pg_catalog.text)::pg_catalog.text
+         FROM {} AS target WHERE {} LIMIT 1 FOR NO KEY UPDATE",
+        differing.join(", "),
+        ranks.join(", "),
+        alone(&table, name),
+        builder.matches(&key, !is_key)?,
     );
-    if names.is_empty() && table.has_row_addresses() {
+    let mut found = builder
+        .with_values(|values| spi::query::<String>(Sees::Transaction, Sql::Cached(&sql), values))?;
+    Ok(found.pop().as_deref().map(serde_json::from_str).transpose()?)
+}
+
+fn change_row<'a>(
+    lcr: &'a RowLcr,
+    table: &Relation,
+    mut builder: Builder<'a>,
+    tuning: &Tuning,
+) -> Result<()> {
+    let (name, command) = (builder.name, lcr.header.command_type.as_str());
+    let (key, is_key, compared) = old_values(lcr, table, &builder, tuning)?;
+    let from = alone(table, name);
+    let mut condition =
+        format!("{} AND {}", builder.matches(&key, !is_key)?, builder.matches(&compared, true)?);
+    if !is_key && table.has_row_addresses() {
         // Of equal rows, any will do.
         let order = builder.preference(&key)?;
         condition = format!(
@@ -226,10 +306,8 @@ fn change_row<'a>(
     match count? {
         1 => Ok(()),
         0 => {
-            let sql = format!(
-                "SELECT FROM {from} WHERE {} LIMIT 1",
-                builder.matches(&key, names.is_empty())?
-            );
+            let sql =
+                format!("SELECT FROM {from} WHERE {} LIMIT 1", builder.matches(&key, !is_key)?);
             Err(conflict(lcr, name, &key, builder.run(&sql)? > 0))
         }
         count => Err(Error::new(
@@ -247,22 +325,17 @@ pub fn execute(lcr: &RowLcr, user: Option<Oid>, tuning: &Tuning) -> Result<()> {
     let attribute = |name: &str| {
         lcr.header.attributes.get(name).and_then(|value| value.text.clone()).unwrap_or_default()
     };
-    let is_own_source =
-        super::is_from_here(&lcr.header) && attribute(SOURCE_TABLE) == name.to_string();
-    if command == UNSEEN_CHANGE || command == TRUNCATE && is_own_source {
+    if command == UNSEEN_CHANGE
+        || command == TRUNCATE
+            && attribute(SOURCE_TABLE) == name.to_string()
+            && super::is_from_here(&lcr.header)?
+    {
         return Err(Error::wrong_state(format!("the contents of table {} changed in a way that cannot be applied", attribute(SOURCE_TABLE)))
             .detail(format!("The cause: {}.", attribute(CAUSE)))
             .hint("Bring the target in step by hand, and call cdc_apply_adm.execute_error with a procedure that skips this record, or delete_error."));
     }
     let table = target::open(name)?;
-    let role = user.map(|user| target::writer(user, &table, command)).transpose()?;
-    let mut builder = Builder {
-        name,
-        role,
-        columns: table.columns(),
-        generated: table.generated_columns(),
-        values: Vec::new(),
-    };
+    let mut builder = Builder::new(name, &table, user, command)?;
     match command {
         "UPDATE" | "DELETE" => change_row(lcr, &table, builder, tuning),
         "INSERT" => {

@@ -1,22 +1,24 @@
-//! Transactions that are kept for an apply: its backlog, and its error queue.
+//! The transactions in an apply's error queue.
 
-use crate::catalog::applying::{self, StoredMessage, StoredTransaction};
+use crate::catalog::applying::{self, StoredMessage};
+use crate::change::lcr::SourceTransaction;
 use crate::pg::{Result, memory};
 
 const MOST_BUFFERED_BYTES: usize = 256 * 1024;
 
 /// Stores one transaction, if it is given any messages.
 pub struct Store {
-    pub transaction: StoredTransaction,
-    is_begun: bool,
+    apply: i32,
+    transaction: SourceTransaction,
+    id: Option<i64>,
     stored: i64,
     buffer: Vec<String>,
     buffered_bytes: usize,
 }
 
 impl Store {
-    pub fn new(transaction: StoredTransaction) -> Self {
-        Self { transaction, is_begun: false, stored: 0, buffer: Vec::new(), buffered_bytes: 0 }
+    pub fn new(apply: i32, transaction: SourceTransaction) -> Self {
+        Self { apply, transaction, id: None, stored: 0, buffer: Vec::new(), buffered_bytes: 0 }
     }
 
     pub fn push(&mut self, message: &StoredMessage) -> Result<()> {
@@ -30,10 +32,8 @@ impl Store {
         if self.buffer.is_empty() {
             return Ok(());
         }
-        if !std::mem::replace(&mut self.is_begun, true) {
-            self.transaction.id = applying::store(&self.transaction)?;
-        }
-        applying::store_messages(self.transaction.id, self.stored, &self.buffer)?;
+        let id = self.id.map_or_else(|| applying::store(self.apply, &self.transaction), Ok)?;
+        applying::store_messages(*self.id.insert(id), self.stored, &self.buffer)?;
         self.stored += self.buffer.len() as i64;
         self.buffer.clear();
         self.buffered_bytes = 0;
@@ -43,7 +43,7 @@ impl Store {
     /// Returns its id.
     pub fn finish(mut self) -> Result<Option<i64>> {
         self.flush()?;
-        Ok(self.is_begun.then_some(self.transaction.id))
+        Ok(self.id)
     }
 }
 

@@ -1,6 +1,6 @@
 //! The table that a record names, and the rights with which it is changed.
 
-use crate::change::lcr::Header;
+use crate::change::lcr::{AnyData, Header};
 use crate::pg::lock::{self, Mode};
 use crate::pg::relation::{self, Relation};
 use crate::pg::role::{self, Right};
@@ -15,6 +15,18 @@ pub fn name_in(header: &Header) -> QualifiedName {
         schema: header.object_owner.clone().unwrap_or_default(),
         name: header.object_name.clone().unwrap_or_default(),
     }
+}
+
+/// For a statement on a part of a table, such as an index, that table.
+pub fn table_of(data: &AnyData) -> QualifiedName {
+    let base = match data {
+        AnyData::Ddl(lcr) => lcr.base_table_owner.clone().zip(lcr.base_table_name.clone()),
+        _ => None,
+    };
+    base.map_or_else(
+        || name_in(data.header().unwrap_or(&Header::default())),
+        |(schema, name)| QualifiedName { schema, name },
+    )
 }
 
 /// Locks it for writing.

@@ -52,6 +52,13 @@ impl Arguments<'_> {
         }
     }
 
+    /// A list of names, each in its parts.
+    pub fn names(self, parameter: &str, most_parts: usize) -> Result<Vec<Vec<String>>> {
+        let Some(given) = self.text(parameter)? else { return Ok(Vec::new()) };
+        let items = split(&given, |c| c == ',').unwrap_or_else(|| vec![&given]);
+        items.into_iter().map(|item| self.parse_name(parameter, item, most_parts)).collect()
+    }
+
     /// A list of columns, each named once.
     pub fn column_list(self, parameter: &str) -> Result<Option<Vec<ListItem>>> {
         self.text(parameter)?.map(|given| self.parse_column_list(parameter, &given)).transpose()

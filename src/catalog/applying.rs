@@ -1,14 +1,14 @@
-//! What applies are told about tables, and the transactions that they have yet to apply.
+//! What applies are told about tables, and their error queue.
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{execute, processes, query, query_one, query_optional};
-use crate::change::lcr::AnyData;
+use crate::change::lcr::{AnyData, SourceTransaction};
 use crate::pg::datum::{Keyword, stored_as_keyword};
 use crate::pg::spi::record;
 use crate::pg::text::QualifiedName;
-use crate::pg::{Error, Oid, Result, Timestamp, wal};
+use crate::pg::{Error, Oid, Result, wal};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Topic {
@@ -21,6 +21,12 @@ pub enum Topic {
     Uncompared,
     /// Qualified by the source database. An SCN; an empty name or schema stands for all.
     Instantiation,
+    /// Qualified likewise. What the snapshot of a load at that SCN did not see.
+    Unseen,
+    /// The groups of columns whose update conflicts are resolved.
+    Groups,
+    /// For a schema or the database: that the latest commit wins in its tables.
+    Latest,
 }
 
 impl Keyword for Topic {
@@ -30,6 +36,9 @@ impl Keyword for Topic {
         ("key", Self::Key),
         ("uncompared", Self::Uncompared),
         ("instantiation", Self::Instantiation),
+        ("unseen", Self::Unseen),
+        ("groups", Self::Groups),
+        ("latest", Self::Latest),
     ];
 }
 
@@ -60,6 +69,31 @@ pub fn settings(apply: i32, user: Oid) -> Result<Vec<Setting>> {
         "SELECT s.*, value::text AS json FROM cdc_internal.apply_setting s JOIN pg_roles r ON r.oid = maker
          WHERE apply_id = $1 OR apply_id = 0 AND pg_has_role(r.oid, $2, 'USAGE') ORDER BY apply_id, made",
         &[&apply, &user],
+    )
+}
+
+/// Those of a topic by anyone, each with its maker.
+pub fn places(topic: Topic) -> Result<Vec<(Oid, QualifiedName)>> {
+    record! {
+        struct Found {
+            maker: Oid,
+            schema: String,
+            name: String,
+        }
+    }
+    let all: Vec<Found> =
+        query("SELECT * FROM cdc_internal.apply_setting WHERE kind = $1", &[&topic])?;
+    Ok(all
+        .into_iter()
+        .map(|Found { maker, schema, name }| (maker, QualifiedName { schema, name }))
+        .collect())
+}
+
+/// Removes what `maker`, or anyone whom they act for, has set.
+pub fn remove_settings(maker: Oid) -> Result<()> {
+    execute(
+        "DELETE FROM cdc_internal.apply_setting WHERE pg_has_role($1, maker::oid, 'USAGE')",
+        &[&maker],
     )
 }
 
@@ -99,15 +133,10 @@ pub fn set(
 }
 
 record! {
-    #[derive(Clone)]
     pub struct StoredTransaction {
         pub id: i64,
-        /// The apply that it is for, or the capture that has none to give it to.
         pub process_id: i32,
-        pub source_database: Option<String>,
-        pub source_id: Option<String>,
         pub commit_scn: Option<i64>,
-        pub commit_time: Option<Timestamp>,
     }
 }
 
@@ -124,22 +153,14 @@ pub struct StoredMessage {
     pub source: Option<QualifiedName>,
 }
 
-impl From<AnyData> for StoredMessage {
-    fn from(message: AnyData) -> Self {
-        Self { message, destination: None, skips_execution: false, source: None }
-    }
-}
-
-/// Ignores its `id`, and returns the one assigned.
-pub fn store(transaction: &StoredTransaction) -> Result<i64> {
-    let StoredTransaction {
-        process_id, source_database, source_id, commit_scn, commit_time, ..
-    } = transaction;
+/// Returns its id.
+pub fn store(apply: i32, transaction: &SourceTransaction) -> Result<i64> {
+    let SourceTransaction { source_database, source_id, commit_scn, commit_time } = transaction;
     wal::unseen_by_capture(|| {
         query_one(
             "INSERT INTO cdc_internal.stored_transaction (process_id, source_database, source_id, commit_scn, commit_time)
              VALUES ($1, $2, $3, $4, $5) RETURNING id",
-            &[process_id, source_database, source_id, commit_scn, commit_time],
+            &[&apply, source_database, source_id, commit_scn, commit_time],
         )
     })
 }
@@ -173,25 +194,6 @@ pub fn remove(transaction: i64) -> Result<()> {
     })
 }
 
-/// The oldest of those that are not in the error queue.
-pub fn backlog(process: i32, most: i32) -> Result<Vec<StoredTransaction>> {
-    query(
-        "SELECT * FROM cdc_internal.stored_transaction WHERE process_id = $1 AND failed IS NULL ORDER BY id LIMIT $2",
-        &[&process, &most],
-    )
-}
-
-pub fn has_backlog(process: i32) -> Result<bool> {
-    Ok(!backlog(process, 1)?.is_empty())
-}
-
-pub fn hand_over(from: i32, to: i32) -> Result<()> {
-    execute(
-        "UPDATE cdc_internal.stored_transaction SET process_id = $2 WHERE process_id = $1",
-        &[&from, &to],
-    )
-}
-
 /// Puts a stored transaction in the error queue. `number` is that of the message that failed.
 pub fn set_error(transaction: i64, number: Option<i64>, error: &Error) -> Result<()> {
     execute(
@@ -205,27 +207,21 @@ pub fn set_error(transaction: i64, number: Option<i64>, error: &Error) -> Result
 
 /// Locks it.
 pub fn find_error(id: i64) -> Result<Option<StoredTransaction>> {
-    query_optional(
-        "SELECT * FROM cdc_internal.stored_transaction WHERE id = $1 AND failed IS NOT NULL FOR UPDATE",
-        &[&id],
-    )
+    query_optional("SELECT * FROM cdc_internal.stored_transaction WHERE id = $1 FOR UPDATE", &[&id])
 }
 
 pub fn peek_error(id: i64) -> Result<Option<StoredTransaction>> {
-    query_optional(
-        "SELECT * FROM cdc_internal.stored_transaction WHERE id = $1 AND failed IS NOT NULL",
-        &[&id],
-    )
+    query_optional("SELECT * FROM cdc_internal.stored_transaction WHERE id = $1", &[&id])
 }
 
 pub fn errors(apply: i32) -> Result<Vec<i64>> {
     query(
-        "SELECT id FROM cdc_internal.stored_transaction WHERE process_id = $1 AND failed IS NOT NULL ORDER BY id",
+        "SELECT id FROM cdc_internal.stored_transaction WHERE process_id = $1 ORDER BY id",
         &[&apply],
     )
 }
 
-pub fn save_progress(apply: i32, last: &StoredTransaction, messages: i64) -> Result<()> {
+pub fn save_progress(apply: i32, last: &SourceTransaction, messages: i64) -> Result<()> {
     wal::unseen_by_capture(|| {
         execute(
             "UPDATE cdc_internal.progress

@@ -56,6 +56,8 @@ pub fn forget_former_ids() -> Result<()> {
                UNION ALL SELECT 'rule_set', 'id', max(id) FROM cdc_internal.rule_set
                UNION ALL SELECT 'stored_transaction', 'id', max(id) FROM cdc_internal.stored_transaction
                UNION ALL SELECT 'apply_setting', 'made', max(made) FROM cdc_internal.apply_setting
+               UNION ALL SELECT 'comparison', 'id', max(id) FROM cdc_internal.comparison
+               UNION ALL SELECT 'comparison_scan', 'id', max(id) FROM cdc_internal.comparison_scan
                UNION ALL SELECT 'load', 'id', max(id) FROM cdc_internal.load
                UNION ALL SELECT 'subscription', 'handle', max(handle) FROM cdc_internal.subscription
                UNION ALL SELECT 'subscribed_table', 'id', max(id) FROM cdc_internal.subscribed_table) ids (name, key, highest),

@@ -5,13 +5,19 @@
 //! latest committed state at any isolation level, as the server does with its own catalog.
 
 pub mod applying;
+pub mod blueprints;
 pub mod commits;
+pub mod comparisons;
+pub mod conflicts;
+pub mod downstream;
 pub mod home;
 pub mod instances;
 pub mod limits;
 pub mod loads;
 pub mod merges;
+pub mod parcels;
 pub mod parked;
+pub mod paths;
 pub mod processes;
 pub mod queues;
 pub mod remote;
@@ -25,6 +31,7 @@ pub mod statements;
 pub mod subscriptions;
 pub mod tables;
 pub mod tracking;
+pub mod trails;
 
 use crate::pg::spi::{self, FromRow, Parameters, Sees, Sql};
 use crate::pg::{Error, Local, Oid, Result, relation, role, xact};

@@ -1,21 +1,24 @@
-//! The clients of Streams: captures, applies and messaging clients. Each is also a change set, which
-//! has its name, its publisher, whether it is enabled, and its progress.
+//! The clients of Streams: captures, propagations, applies and messaging clients. Each is also a change
+//! set, which has its name, its publisher, whether it is enabled, and its progress.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::routines::Routine;
+use super::sets::{self, ChangeSet};
 use super::{execute, query, query_one, query_optional};
 use crate::pg::datum::{Keyword, stored_as_keyword};
+use crate::pg::lock::Mode;
 use crate::pg::spi::{FromRow, ResultRow, record};
-use crate::pg::text::QualifiedName;
-use crate::pg::{Lsn, Oid, Result, Timestamp};
+use crate::pg::text::{QualifiedName, quote_identifier, quote_literal};
+use crate::pg::{Error, Lsn, Oid, Result, Timestamp};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Capture,
     SyncCapture,
+    Propagation,
     Apply,
     Dequeue,
 }
@@ -24,6 +27,7 @@ impl Keyword for Kind {
     const ALL: &[(&str, Self)] = &[
         ("capture", Self::Capture),
         ("sync_capture", Self::SyncCapture),
+        ("propagation", Self::Propagation),
         ("apply", Self::Apply),
         ("dequeue", Self::Dequeue),
     ];
@@ -40,10 +44,27 @@ impl Kind {
         match self {
             Self::Capture => "capture",
             Self::SyncCapture => "synchronous capture",
+            Self::Propagation => "propagation",
             Self::Apply => "apply",
             Self::Dequeue => "messaging client",
         }
     }
+}
+
+/// Where a propagation leads.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Address {
+    pub queue: QualifiedName,
+    /// `None` for this database.
+    pub link: Option<String>,
+    /// The link without its secrets.
+    pub label: Option<String>,
+    /// By which the destination knows the propagation.
+    pub path: String,
+    /// Its global name, once that is known.
+    pub database: Option<String>,
+    /// Whether its other end was set up from here.
+    pub is_maintained: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -52,7 +73,10 @@ pub struct Settings {
     pub queue: Option<QualifiedName>,
     /// What `set_parameter` has been given.
     pub parameters: BTreeMap<String, String>,
+    /// A capture has one only if it is downstream.
     pub source_database: Option<String>,
+    pub address: Option<Address>,
+
     pub first_scn: i64,
     pub start_scn: i64,
     pub start_time: Option<Timestamp>,
@@ -82,6 +106,48 @@ pub struct Process {
 }
 
 impl Process {
+    pub fn is_downstream(&self) -> bool {
+        self.kind == Kind::Capture && self.settings.source_database.is_some()
+    }
+
+    /// The name that the records of the tables which it reads have.
+    pub fn source_name(&self) -> Result<String> {
+        self.settings
+            .source_database
+            .clone()
+            .filter(|_| self.is_downstream())
+            .map_or_else(super::paths::global_name, Ok)
+    }
+
+    /// Whether it gets what its queue's captures read from the log.
+    pub fn gets_captured(&self) -> bool {
+        self.settings.takes_captured || self.kind == Kind::Propagation
+    }
+
+    pub fn address(&self) -> Result<&Address> {
+        self.settings
+            .address
+            .as_ref()
+            .ok_or_else(|| Error::internal("a propagation has no destination"))
+    }
+
+    pub fn parallelism(&self) -> usize {
+        self.settings
+            .parameters
+            .get("parallelism")
+            .and_then(|given| given.parse().ok())
+            .unwrap_or(1)
+    }
+
+    /// The statement that starts it.
+    pub fn start_call(&self) -> String {
+        let noun = self.kind.noun();
+        format!(
+            "SELECT cdc_{noun}_adm.start_{noun}({});",
+            quote_literal(&quote_identifier(&self.name))
+        )
+    }
+
     pub fn disables_on_error(&self) -> bool {
         self.settings.parameters.get("disable_on_error").is_none_or(|value| value == "Y")
     }
@@ -154,12 +220,26 @@ pub fn save(process: &Process) -> Result<()> {
     announce()
 }
 
+/// Stops an apply or a propagation until it is started again.
+pub fn abort(process: &Process, error: &Error, remedy: &str) -> Result<()> {
+    let set = sets::lock(process.id, Mode::Exclusive)?;
+    let remedy = format!("{remedy} Then run: {}", process.start_call());
+    sets::report_problem(set.id, &error.clone().hint(&remedy), true, None)?;
+    Error::new(error.state, format!("{process} has stopped: {error}")).hint(remedy).warn();
+    sets::update(&ChangeSet { is_enabled: false, ..set })?;
+    announce()
+}
+
 pub fn delete(process: i32) -> Result<()> {
     announce()?;
     execute(
         "WITH tables AS (DELETE FROM cdc_internal.captured_table WHERE set_id = $1),
               names AS (DELETE FROM cdc_internal.captured_name WHERE set_id = $1),
               misses AS (DELETE FROM cdc_internal.uncaptured_table WHERE set_id = $1),
+              downstream AS (DELETE FROM cdc_internal.downstream_table WHERE set_id = $1),
+              parcels AS (DELETE FROM cdc_internal.parcel WHERE process_id = $1),
+              outbound AS (DELETE FROM cdc_internal.outbound WHERE process_id = $1),
+              instantiations AS (DELETE FROM cdc_internal.instantiation WHERE process_id = $1),
               settings AS (DELETE FROM cdc_internal.apply_setting WHERE apply_id = $1),
               stored AS (DELETE FROM cdc_internal.stored_transaction WHERE process_id = $1 RETURNING id),
               messages AS (DELETE FROM cdc_internal.stored_message WHERE transaction_id IN (TABLE stored))
@@ -181,7 +261,8 @@ record! {
 }
 
 pub fn tables(capture: i32) -> Result<Vec<CapturedTable>> {
-    query("SELECT * FROM cdc_internal.captured_table WHERE set_id = $1", &[&capture])
+    let here = query("SELECT * FROM cdc_internal.captured_table WHERE set_id = $1", &[&capture])?;
+    Ok([here, super::downstream::tables(capture)?].concat())
 }
 
 pub fn table(capture: i32, source: Oid) -> Result<Option<CapturedTable>> {

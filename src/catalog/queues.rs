@@ -125,6 +125,10 @@ pub fn in_table(table: i32) -> Result<Vec<i32>> {
     query("SELECT id FROM cdc_internal.queue WHERE table_id = $1 ORDER BY id", &[&table])
 }
 
+pub fn with_comment(comment: &str) -> Result<Vec<i32>> {
+    query("SELECT id FROM cdc_internal.queue WHERE comment = $1 ORDER BY id", &[&comment])
+}
+
 pub fn id_of(name: &QualifiedName) -> Result<Option<i32>> {
     let sql = "SELECT id FROM cdc_internal.queue WHERE (schema, name) = ($1, $2)";
     Ok(read(sql, &[&name.schema, &name.name])?.pop())

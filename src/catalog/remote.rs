@@ -143,6 +143,15 @@ pub fn tables(set: i32) -> Result<Vec<RemoteTable>> {
     all.iter().map(|json| Ok(serde_json::from_str(json)?)).collect()
 }
 
+/// Those that a change table or a downstream capture reads.
+pub fn used_tables(set: i32) -> Result<Vec<Oid>> {
+    query(
+        "SELECT remote_source FROM cdc_internal.change_table WHERE set_id = $1 AND remote_source IS NOT NULL
+         UNION SELECT source FROM cdc_internal.downstream_table WHERE set_id = $1",
+        &[&set],
+    )
+}
+
 pub fn find_table(set: i32, oid: Oid) -> Result<Option<RemoteTable>> {
     let json: Option<String> = query_optional(
         "SELECT state::text FROM cdc_internal.remote_table WHERE set_id = $1 AND oid = $2",

@@ -190,6 +190,22 @@ pub fn insert_set(
     )
 }
 
+/// Those that `role`, or anyone whom they act for, has made.
+pub fn sets_by(role: Oid) -> Result<Vec<i32>> {
+    query(
+        "SELECT id FROM cdc_internal.rule_set WHERE pg_has_role($1, creator::oid, 'USAGE')",
+        &[&role],
+    )
+}
+
+/// Removes the rules of theirs that are in no set.
+pub fn delete_unused_by(role: Oid) -> Result<()> {
+    execute(
+        "DELETE FROM cdc_internal.rule WHERE pg_has_role($1, creator::oid, 'USAGE') AND id NOT IN (SELECT rule_id FROM cdc_internal.rule_set_member)",
+        &[&role],
+    )
+}
+
 pub fn delete_set(set: i32) -> Result<()> {
     execute(
         "WITH members AS (DELETE FROM cdc_internal.rule_set_member WHERE set_id = $1) DELETE FROM cdc_internal.rule_set WHERE id = $1",

@@ -261,7 +261,8 @@ pub fn delete(table: &ChangeTable) -> Result<()> {
 /// Has the set's tables take all that a new slot gives from `position` on.
 pub fn restart(set: i32, position: Lsn) -> Result<()> {
     execute(
-        "WITH captured AS (UPDATE cdc_internal.captured_table SET start_position = $2, added_by = NULL WHERE set_id = $1)
+        "WITH captured AS (UPDATE cdc_internal.captured_table SET start_position = $2, added_by = NULL WHERE set_id = $1),
+              downstream AS (UPDATE cdc_internal.downstream_table SET start_position = $2 WHERE set_id = $1)
          UPDATE cdc_internal.change_table SET start_position = $2, created_by = 0 WHERE set_id = $1",
         &[&set, &position],
     )

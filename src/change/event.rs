@@ -37,6 +37,8 @@ pub struct Event {
     pub is_implied: bool,
     /// Whether only other servers need it, as the local reader sees the same in the log.
     pub is_for_staging: bool,
+    /// Whether its statement does the same to the contents of a copy of the source.
+    pub is_repeatable: bool,
 }
 
 impl Event {
@@ -66,6 +68,7 @@ impl Event {
             layout: None,
             is_implied: false,
             is_for_staging: false,
+            is_repeatable: false,
         }
     }
 }

@@ -38,7 +38,7 @@ impl RemoteColumn {
 
     /// Whether its binary form means the same on both servers.
     pub fn is_portable(&self) -> bool {
-        self.is_built_in() && !self.type_name.ends_with("aclitem") && self.own_type().is_some()
+        self.own_type().is_some_and(Type::is_portable)
     }
 
     /// A column whose type is missing here is kept as text.

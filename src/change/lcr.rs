@@ -46,6 +46,51 @@ pub struct Header {
     pub position: Option<Vec<u8>>,
     /// The extra attributes, by their names in lower case.
     pub attributes: BTreeMap<String, Typed>,
+    /// That of a row whose table is resolved by the latest commit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<Stamp>,
+}
+
+/// When and where a change was first committed. Of two changes to a row, the greater wins.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub time: Timestamp,
+    pub origin: String,
+}
+
+/// What the records of one transaction have in common.
+#[derive(Clone, Default)]
+pub struct SourceTransaction {
+    pub source_database: Option<String>,
+    pub source_id: Option<String>,
+    pub commit_scn: Option<i64>,
+    pub commit_time: Option<Timestamp>,
+}
+
+/// The attribute of a record that is being tracked.
+pub const TRACKING_LABEL: &str = "tracking_label";
+
+impl Header {
+    /// Makes it that of a transaction's change with this number.
+    pub fn place(&mut self, transaction: &SourceTransaction, number: u64) {
+        let &SourceTransaction { commit_scn, commit_time, .. } = transaction;
+        self.transaction_id.clone_from(&transaction.source_id);
+        (self.scn, self.commit_scn) = (commit_scn, commit_scn);
+        (self.commit_time, self.source_time) = (commit_time, commit_time);
+        self.position = commit_scn.map(|scn| [scn.to_be_bytes(), number.to_be_bytes()].concat());
+    }
+
+    pub fn label(&self) -> Option<&str> {
+        self.attributes.get(TRACKING_LABEL)?.text.as_deref()
+    }
+}
+
+impl RowLcr {
+    /// All values of the row after an insert or an update.
+    pub fn new_image(&self) -> Vec<Unit> {
+        let is_kept = |old: &&Unit| self.new.iter().all(|new| new.column != old.column);
+        self.old.iter().filter(is_kept).chain(&self.new).cloned().collect()
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -88,6 +133,12 @@ pub struct DdlLcr {
     pub current_schema: Option<String>,
     /// The whole `search_path` that a captured statement ran under.
     pub search_path: Option<String>,
+    /// Its `TimeZone` and `DateStyle`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub formats: Option<(String, String)>,
+    /// Whether whoever ran it had the rights of the capture's user.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_trusted: bool,
     pub base_table_owner: Option<String>,
     pub base_table_name: Option<String>,
 }

@@ -1,5 +1,6 @@
 //! What readers produce and sinks consume: committed transactions, and the changes in them.
 
+mod ending;
 mod event;
 pub mod layout;
 pub mod lcr;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::pg::row::Row;
 use crate::pg::{Lsn, Timestamp};
 
+pub use ending::Ending;
 pub use event::{Contents, Event, Operation};
 pub use shape::{Shape, SourceColumns};
 pub use wide_lsn::WideLsn;
@@ -33,15 +35,21 @@ pub struct Commit {
 
 pub enum Change<'a> {
     /// An insert has only `new`, and a delete only `old`. The images are whole.
-    Row { shape: &'a Rc<Shape>, old: Option<Row<'a>>, new: Option<Row<'a>> },
+    Row {
+        shape: &'a Rc<Shape>,
+        old: Option<Row<'a>>,
+        new: Option<Row<'a>>,
+    },
     /// Applies to the changes that follow it in its transaction.
     Statement(Statement),
     /// `shape` is the source's after the event, if the source is still there.
-    Event { event: Event, shape: Option<&'a Rc<Shape>> },
+    Event {
+        event: Event,
+        shape: Option<&'a Rc<Shape>>,
+    },
     /// A statement on any object, for Streams.
     Ddl(Box<lcr::DdlLcr>),
-    /// The tag of the changes since the last of these.
-    EndOfTag(Option<Vec<u8>>),
+    End(Ending),
 }
 
 /// What the WAL does not tell about a change.

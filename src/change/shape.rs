@@ -6,6 +6,7 @@ use crate::pg::Oid;
 use crate::pg::relation::{self, Relation};
 use crate::pg::row::{Column, RowType};
 use crate::pg::text::QualifiedName;
+use crate::pg::types::Type;
 
 /// How to read the rows of a table or partition, and which captured tables they belong to.
 pub struct Shape {
@@ -18,7 +19,6 @@ pub struct Shape {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SourceColumns {
     pub source: Oid,
-    /// That of a source in this database.
     pub name: Option<QualifiedName>,
     pub columns: Vec<(Column, usize)>,
 }
@@ -42,15 +42,15 @@ impl Shape {
     }
 
     /// The shape of a remote source's rows, which have just these columns.
-    pub fn of_columns(source: Oid, columns: Vec<Column>) -> Self {
-        let types = columns.iter().map(|column| column.data_type.oid).collect();
+    pub fn of_columns(source: Oid, name: QualifiedName, columns: Vec<Column>) -> Self {
+        let types = columns.iter().map(|column| column.data_type).collect();
         let mut columns: Vec<_> = columns.into_iter().zip(0..).collect();
         columns.sort_by_key(|(column, _)| column.number);
-        Self::of_types(types, vec![SourceColumns { source, name: None, columns }])
+        Self::of_types(types, vec![SourceColumns { source, name: Some(name), columns }])
     }
 
     /// For rows that are no table's, and have values of these types.
-    pub fn of_types(types: Vec<Oid>, sources: Vec<SourceColumns>) -> Self {
+    pub fn of_types(types: Vec<Type>, sources: Vec<SourceColumns>) -> Self {
         Self { row_type: RowType::of_types(types), sources }
     }
 }

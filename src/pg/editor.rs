@@ -1,14 +1,16 @@
 //! Changing single rows of a plain table without the planner, as a logical replication worker does.
 
+use std::cell::RefCell;
 use std::ptr::null_mut;
 
 use pgrx::pg_sys::{self, Oid, TupleTableSlot};
 
 use super::error::{Error, Result};
+use super::finder::Finder;
 use super::relation::Relation;
 use super::types::Type;
 use super::value::Value;
-use super::{ffi, memory, role, row, text};
+use super::{ffi, indexing, memory, role, row, text};
 
 /// What it takes to feed a column.
 pub struct Field {
@@ -26,7 +28,8 @@ pub struct Editor {
     role: Oid,
     estate: *mut pg_sys::EState,
     target: *mut pg_sys::ResultRelInfo,
-    key_index: Oid,
+    /// By the primary key.
+    finder: RefCell<Option<Finder>>,
     given: *mut TupleTableSlot,
     found: *mut TupleTableSlot,
 }
@@ -35,8 +38,8 @@ pub struct Editor {
 pub type Values<'a, 'v> = &'a dyn Fn(usize) -> Option<Value<'v>>;
 
 impl Relation {
-    /// Whether nothing but its constraints and indexes acts when a row changes.
-    fn is_inert(&self) -> bool {
+    /// Whether nothing but its constraints and indexes, and triggers whose names have a given start, acts when a row changes.
+    pub fn is_inert(&self, but_for: Option<&str>) -> bool {
         let class = self.class();
         // SAFETY: the relation is open.
         unsafe {
@@ -44,9 +47,12 @@ impl Relation {
             self.is_plain_table()
                 && !self.has_deferrable_keys()
                 && !(class.relhasrules || class.relrowsecurity || class.relhassubclass)
-                && super::trigger::triggers((*self.raw).trigdesc)
-                    .iter()
-                    .all(|trigger| idle.contains(&(trigger.tgenabled as u8)))
+                && super::trigger::triggers((*self.raw).trigdesc).iter().all(|trigger| {
+                    idle.contains(&(trigger.tgenabled as u8))
+                        || text::from_c(trigger.tgname)
+                            .zip(but_for)
+                            .is_some_and(|(name, start)| name.starts_with(start))
+                })
                 && row::attributes((*self.raw).rd_att).iter().all(|column| column.attgenerated == 0)
         }
     }
@@ -55,7 +61,7 @@ impl Relation {
 impl Editor {
     /// `None` unless the table is inert. The caller has it locked, and has checked the privileges.
     pub fn open(table: Relation, role: Oid) -> Option<Self> {
-        if !table.is_inert() {
+        if !table.is_inert(None) {
             return None;
         }
         // SAFETY: the executor state that a logical replication worker sets up, in its own memory.
@@ -73,7 +79,7 @@ impl Editor {
                     definition.indisprimary
                         && definition.indimmediate
                         && definition.indisvalid
-                        && !definition.indisexclusion
+                        && (*(***index).rd_rel).relam == pg_sys::BTREE_AM_OID
                 };
                 let indexes = match (*target).ri_NumIndices {
                     0 => &[][..],
@@ -81,26 +87,24 @@ impl Editor {
                         std::slice::from_raw_parts((*target).ri_IndexRelationDescs, count as usize)
                     }
                 };
-                let key_index =
-                    indexes.iter().find(is_key).map_or(Oid::INVALID, |index| (**index).rd_id);
+                let finder = indexes
+                    .iter()
+                    .find(is_key)
+                    .map(|index| Finder::begin(table.raw, *index))
+                    .into();
                 let [given, found] = [(); 2].map(|()| {
                     pg_sys::table_slot_create(table.raw, &raw mut (*estate).es_tupleTable)
                 });
-                Some(Self { table, role, estate, target, key_index, given, found })
+                Some(Self { table, role, estate, target, finder, given, found })
             })
         })
     }
 
     /// By position. `None` for a dropped column.
     pub fn fields(&self) -> Vec<Option<Field>> {
-        // SAFETY: the table is open, and so is its key's index.
+        let finder = self.finder.borrow();
+        // SAFETY: the table is open.
         unsafe {
-            let key = Relation::open(self.key_index)
-                .filter(|_| self.key_index != Oid::INVALID)
-                .map_or(Vec::new(), |index| {
-                    let definition = &*(*index.raw).rd_index;
-                    definition.indkey.values.as_slice(definition.indnkeyatts as usize).to_vec()
-                });
             let fields = row::attributes((*self.table.raw).rd_att).iter().map(|column| {
                 let data_type = Type { oid: column.atttypid, modifier: column.atttypmod };
                 (!column.attisdropped).then(|| Field {
@@ -109,7 +113,9 @@ impl Editor {
                     has_default: column.atthasdef
                         || column.attidentity != 0
                         || data_type != data_type.base(),
-                    is_key: key.contains(&column.attnum),
+                    is_key: finder
+                        .iter()
+                        .any(|finder| finder.positions.contains(&(column.attnum as usize - 1))),
                 })
             });
             fields.collect()
@@ -166,31 +172,21 @@ impl Editor {
         })
     }
 
-    /// Finds and locks the row with the key in `old`. Returns whether it has all of those values, bit
+    /// Finds the row with the key in `old`. Returns whether it has all of those values, bit
     /// for bit.
     unsafe fn find(&self, old: Values) -> Result<bool> {
-        // SAFETY: the index is the table's key, whose columns are checked to have values.
+        // SAFETY: the slots are of the table.
         unsafe {
             self.fill(old, None)?;
-            let columns = row::attributes((*self.table.raw).rd_att);
-            let lacks_a_value = |(position, column): (usize, &pg_sys::FormData_pg_attribute)| {
-                column.attnotnull
-                    && *(*self.given).tts_isnull.add(position)
-                    && old(position).is_some()
-            };
-            let lock = pg_sys::LockTupleMode::LockTupleNoKeyExclusive;
-            if self.key_index == Oid::INVALID
-                || columns.iter().enumerate().any(lacks_a_value)
-                || !pg_sys::RelationFindReplTupleByIndex(
-                    self.table.raw,
-                    self.key_index,
-                    lock,
-                    self.given,
-                    self.found,
-                )
+            if !self
+                .finder
+                .borrow_mut()
+                .as_mut()
+                .is_some_and(|finder| finder.find(self.given, self.found))
             {
                 return Ok(false);
             }
+            let columns = row::attributes((*self.table.raw).rd_att);
             pg_sys::slot_getallattrs(self.found);
             Ok(columns.iter().enumerate().all(|(position, column)| {
                 let (datum, is_null) = (
@@ -214,31 +210,70 @@ impl Editor {
     /// Does nothing, and returns false, unless the row is there just as `old` has it, key included.
     /// Without `new`, it is deleted.
     pub fn replace(&self, old: Values, new: Option<Values>) -> Result<bool> {
-        // SAFETY: the slots have rows of the table's. Only triggers would use the last state.
+        // SAFETY: the slots have rows of the table's.
         self.change(|| unsafe {
-            if !self.find(old)? {
-                return Ok(false);
-            }
-            match new {
-                Some(new) => {
-                    self.fill(new, Some(self.found))?;
-                    pg_sys::ExecSimpleRelationUpdate(
-                        self.target,
-                        self.estate,
-                        null_mut(),
-                        self.found,
-                        self.given,
-                    );
-                }
-                None => pg_sys::ExecSimpleRelationDelete(
-                    self.target,
-                    self.estate,
-                    null_mut(),
-                    self.found,
-                ),
-            }
-            Ok(true)
+            Ok(self.find(old)?
+                && match new {
+                    Some(new) => self.fill(new, Some(self.found)).map(|()| self.update())?,
+                    None => self.delete(),
+                })
         })
+    }
+
+    /// Replaces the found row with the given one, unless another transaction has changed it first.
+    /// Unlike `ExecSimpleRelationUpdate` it needs no lock beforehand, which would be logged.
+    unsafe fn update(&self) -> bool {
+        let Self { target, estate, given, found, .. } = *self;
+        let (table, mut failure, mut lock, mut indexes) =
+            (self.table.raw, Default::default(), 0, Default::default());
+        // SAFETY: the steps of that function, for a table without triggers or generated columns.
+        unsafe {
+            pg_sys::CheckCmdReplicaIdentity(table, pg_sys::CmdType::CMD_UPDATE);
+            if !(*(*table).rd_att).constr.is_null() {
+                pg_sys::ExecConstraints(target, given, estate);
+            }
+            if self.table.class().relispartition {
+                pg_sys::ExecPartitionCheck(target, given, estate, true);
+            }
+            let (row, command) = (&raw mut (*found).tts_tid, pg_sys::GetCurrentCommandId(true));
+            let result = pg_sys::table_tuple_update(
+                table,
+                row,
+                given,
+                command,
+                null_mut(),
+                null_mut(),
+                true,
+                &mut failure,
+                &mut lock,
+                &mut indexes,
+            );
+            if result == pg_sys::TM_Result::TM_Ok {
+                indexing::insert_entries(target, given, estate, Some(indexes));
+            }
+            result == pg_sys::TM_Result::TM_Ok
+        }
+    }
+
+    /// Deletes the found row, in the same way.
+    unsafe fn delete(&self) -> bool {
+        let (table, mut failure) = (self.table.raw, Default::default());
+        // SAFETY: the slot has a row of the table's.
+        unsafe {
+            pg_sys::CheckCmdReplicaIdentity(table, pg_sys::CmdType::CMD_DELETE);
+            let (row, command) =
+                (&raw mut (*self.found).tts_tid, pg_sys::GetCurrentCommandId(true));
+            pg_sys::table_tuple_delete(
+                table,
+                row,
+                command,
+                null_mut(),
+                null_mut(),
+                true,
+                &mut failure,
+                false,
+            ) == pg_sys::TM_Result::TM_Ok
+        }
     }
 }
 
@@ -247,6 +282,7 @@ impl Drop for Editor {
         if !std::thread::panicking() {
             // SAFETY: undoes `open`.
             unsafe {
+                self.finder.take().into_iter().for_each(|finder| finder.end());
                 pg_sys::ExecCloseIndices(self.target);
                 pg_sys::ExecResetTupleTable((*self.estate).es_tupleTable, false);
                 pg_sys::FreeExecutorState(self.estate);

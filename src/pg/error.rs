@@ -8,7 +8,9 @@ use pgrx::pg_sys::{self, panic::CaughtError};
 
 pub use pgrx::PgSqlErrorCode as SqlState;
 
-use super::{ffi, text};
+use super::{Local, ffi, text};
+
+pub(super) static HIDES_CONTEXT: Local<bool> = Local::new(false);
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -93,6 +95,12 @@ impl Error {
         self
     }
 
+    /// For one that another server has raised.
+    pub fn at(mut self, place: &str) -> Self {
+        self.0.message = format!("at {place}: {}", self.0.message);
+        self
+    }
+
     /// Puts Oracle's number for this error at the start of the detail.
     pub fn oracle(self, number: u32) -> Self {
         self.numbered(format!("ORA-{number:05}"))
@@ -173,8 +181,15 @@ impl Error {
     }
 
     fn send(self, level: u32) {
-        // SAFETY: below ERROR the call copies the report and returns.
-        unsafe { pg_sys::ThrowErrorData(&mut self.into_error_data(level)) }
+        // SAFETY: below ERROR the call copies the report and returns, and the contexts are put back.
+        unsafe {
+            let contexts = pg_sys::error_context_stack;
+            if HIDES_CONTEXT.get() {
+                pg_sys::error_context_stack = std::ptr::null_mut();
+            }
+            pg_sys::ThrowErrorData(&mut self.into_error_data(level));
+            pg_sys::error_context_stack = contexts;
+        }
     }
 
     fn into_error_data(self, level: u32) -> pg_sys::ErrorData {

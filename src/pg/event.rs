@@ -47,6 +47,10 @@ impl Command {
         !self.alterations(AlterTableType::AT_AlterColumnType).is_empty()
     }
 
+    pub fn detaches(&self) -> bool {
+        !self.alterations(AlterTableType::AT_DetachPartition).is_empty()
+    }
+
     pub fn has_using_clause(&self) -> bool {
         // SAFETY: this kind of subcommand has a column definition.
         self.alterations(AlterTableType::AT_AlterColumnType).into_iter().any(|command| unsafe {

@@ -59,6 +59,10 @@ guarded! {
 }
 
 unsafe extern "C" {
+    #[cfg_attr(any(feature = "pg17", feature = "pg18"), link_name = "pg_char_to_encoding_private")]
+    pub fn pg_char_to_encoding(name: *const c_char) -> c_int;
+    #[cfg_attr(any(feature = "pg17", feature = "pg18"), link_name = "pg_encoding_to_char_private")]
+    pub fn pg_encoding_to_char(encoding: c_int) -> *const c_char;
     pub fn kill(pid: c_int, signal: c_int) -> c_int;
     #[cfg_attr(feature = "pg18", link_name = "pqsignal_be")]
     pub fn pqsignal(signal: c_int, handler: unsafe extern "C-unwind" fn(c_int));

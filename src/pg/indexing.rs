@@ -168,36 +168,48 @@ unsafe fn extend_ranges(
     }
 }
 
+/// Which indexes an updated row needs new entries in.
+#[cfg(feature = "pg15")]
+type Stale = bool;
+#[cfg(not(feature = "pg15"))]
+type Stale = pg_sys::TU_UpdateIndexes::Type;
+
+/// Returns the deferrable indexes in which the row may have a conflict. An inserted row has no `update`.
+///
+/// # Safety
+/// The row has been stored, and the indexes are open.
+pub(super) unsafe fn insert_entries(
+    target: *mut pg_sys::ResultRelInfo,
+    slot: *mut TupleTableSlot,
+    estate: *mut pg_sys::EState,
+    update: Option<Stale>,
+) -> *mut pg_sys::List {
+    // SAFETY: as the caller promises.
+    unsafe {
+        if update == Some(Stale::default()) || (*target).ri_NumIndices == 0 {
+            return null_mut();
+        }
+        pg_sys::ExecInsertIndexTuples(
+            target,
+            slot,
+            estate,
+            update.is_some(),
+            false,
+            null_mut(),
+            null_mut(),
+            #[cfg(not(feature = "pg15"))]
+            (update == Some(pg_sys::TU_UpdateIndexes::TU_Summarizing)),
+        )
+    }
+}
+
 unsafe fn index_row(
     target: *mut pg_sys::ResultRelInfo,
     slot: *mut TupleTableSlot,
     estate: *mut pg_sys::EState,
 ) -> Result<()> {
     // SAFETY: the row has been stored, and the indexes are open.
-    let undecided = unsafe {
-        #[cfg(feature = "pg15")]
-        let list = pg_sys::ExecInsertIndexTuples(
-            target,
-            slot,
-            estate,
-            false,
-            false,
-            null_mut(),
-            null_mut(),
-        );
-        #[cfg(not(feature = "pg15"))]
-        let list = pg_sys::ExecInsertIndexTuples(
-            target,
-            slot,
-            estate,
-            false,
-            false,
-            null_mut(),
-            null_mut(),
-            false,
-        );
-        super::oids(list)
-    };
+    let undecided = unsafe { super::oids(insert_entries(target, slot, estate, None)) };
     // Deferring a check takes a trigger; here it counts at once.
     undecided.first().map_or(Ok(()), |index| {
         let message =

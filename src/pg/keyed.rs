@@ -230,11 +230,7 @@ impl<'a> Scan<'a> {
             for (key, (part, strategy, function, value)) in keys.iter_mut().zip(bounds) {
                 pg_sys::ScanKeyInit(key, part, strategy as u16, function.into(), value);
             }
-            #[cfg(not(feature = "pg18"))]
-            let scan = pg_sys::index_beginscan(table.table, table.key, snapshot, count, 0);
-            #[cfg(feature = "pg18")]
-            let scan =
-                pg_sys::index_beginscan(table.table, table.key, snapshot, null_mut(), count, 0);
+            let scan = super::finder::begin_scan(table.table, table.key, snapshot, count);
             pg_sys::index_rescan(scan, keys.as_mut_ptr(), count, null_mut(), 0);
             let slot = pg_sys::table_slot_create(table.table, null_mut());
             Self { table, scan, slot, snapshot, has_row: false }

@@ -12,10 +12,22 @@ use super::{Local, ffi, memory, text};
 
 const MODULE: &CStr = c"libpqwalreceiver";
 /// libpq applies no `connect_timeout` to connections that are made without blocking.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Keywords and values of a libpq connection string.
 pub type Options = Vec<(String, String)>;
+
+pub type Rows = Vec<Vec<Option<String>>>;
+
+/// A connection of either kind.
+pub trait Transport: Sized {
+    fn open(options: &Options) -> Result<Self>;
+    /// Whether the other server asked for a password.
+    fn used_password(&self) -> bool;
+    /// Runs statements, and returns the rows of the last, which has `width` columns. One that starts
+    /// a COPY or a stream returns at once. Needs a transaction.
+    fn query(&mut self, sql: &str, width: usize) -> Result<Rows>;
+}
 
 /// libpq's `PQconninfoOption`.
 #[repr(C)]
@@ -31,7 +43,7 @@ struct OptionEntry {
 ///
 /// # Safety
 /// `F` is a pointer to a function of its signature.
-unsafe fn libpq<F>(name: &CStr) -> F {
+pub(super) unsafe fn libpq<F>(name: &CStr) -> F {
     // SAFETY: a missing symbol is an ordinary error.
     unsafe {
         std::mem::transmute_copy(&pg_sys::load_external_function(
@@ -136,7 +148,7 @@ fn functions() -> pg_sys::WalReceiverFunctionsType {
     }
 }
 
-fn lost(message: String) -> Error {
+pub(super) fn lost(message: String) -> Error {
     Error::new(SqlState::ERRCODE_CONNECTION_FAILURE, message)
 }
 
@@ -172,9 +184,9 @@ pub fn with_timeout<T>(limit: Duration, work: impl FnOnce() -> Result<T>) -> Res
     }
 }
 
-impl Connection {
+impl Transport for Connection {
     /// The connection takes SQL as well as replication commands.
-    pub fn open(options: &Options) -> Result<Self> {
+    fn open(options: &Options) -> Result<Self> {
         let quote = |value: &str| value.replace('\\', "\\\\").replace('\'', "\\'");
         let string: Vec<_> = options
             .iter()
@@ -200,8 +212,7 @@ impl Connection {
         })
     }
 
-    /// Whether the other server asked for a password.
-    pub fn used_password(&self) -> bool {
+    fn used_password(&self) -> bool {
         // SAFETY: in every version, the module's structure starts with libpq's.
         unsafe {
             let used: extern "C" fn(*mut c_void) -> c_int = libpq(c"PQconnectionUsedPassword");
@@ -209,9 +220,7 @@ impl Connection {
         }
     }
 
-    /// Runs statements, and returns the rows of the last, which has `width` columns. After one that
-    /// starts a COPY or a stream, [`Self::receive`] gets the data. Needs a transaction.
-    pub fn query(&mut self, sql: &str, width: usize) -> Result<Vec<Vec<Option<String>>>> {
+    fn query(&mut self, sql: &str, width: usize) -> Result<Rows> {
         let (execute, sql, types) =
             (provided(functions().walrcv_exec)?, text::c_string(sql), vec![pg_sys::TEXTOID; width]);
         // SAFETY: the result has `width` columns of text, which are copied before it is freed.
@@ -245,8 +254,10 @@ impl Connection {
             Ok(rows)
         }
     }
+}
 
-    /// The next message, without waiting.
+impl Connection {
+    /// The next message of a COPY or a stream, without waiting.
     pub fn receive(&mut self) -> Result<Received<'_>> {
         let (receive, mut data) = (provided(functions().walrcv_receive)?, null_mut());
         // SAFETY: the buffer stays until the next call, which the borrow rules out.
@@ -268,7 +279,8 @@ impl Connection {
 
     /// After [`Received::NothingYet`], sleeps until there is more, the process is woken, or `timeout`.
     pub fn wait(&self, timeout: Duration) {
-        super::process::wait_on(Some(self.socket).filter(|socket| *socket >= 0), timeout);
+        let socket = (self.socket >= 0).then_some((self.socket, pg_sys::WL_SOCKET_READABLE));
+        super::process::wait_on(socket, timeout);
         pg_sys::check_for_interrupts!();
     }
 }

@@ -26,6 +26,11 @@ pub fn start_time() -> i64 {
     unsafe { pg_sys::MyStartTime }
 }
 
+pub fn server_start_time() -> super::Timestamp {
+    // SAFETY: reads a variable of the process.
+    super::Timestamp(unsafe { pg_sys::PgStartTime })
+}
+
 /// Whether `shared_preload_libraries` is loading the library into a server that may start workers.
 pub fn is_preloading() -> bool {
     // SAFETY: reads variables of the process.
@@ -140,24 +145,26 @@ pub fn awaited_transaction(address: Address) -> Option<(u32, Option<i32>)> {
     }
 }
 
-/// Sleeps until woken, until `socket` has something to read, or for `timeout`.
-pub(super) fn wait_on(socket: Option<i32>, timeout: Duration) {
+/// Sleeps until woken, until a socket has one of its events, or for `timeout`. Returns whether it was
+/// the socket.
+pub(super) fn wait_on(socket: Option<(i32, u32)>, timeout: Duration) -> bool {
     let events = pg_sys::WL_LATCH_SET | pg_sys::WL_TIMEOUT | pg_sys::WL_EXIT_ON_PM_DEATH;
     let milliseconds = timeout.as_micros().div_ceil(1000).min(i32::MAX as u128) as _;
     // SAFETY: the latch is this process's own.
     unsafe {
         let (latch, reason) = (pg_sys::MyLatch, pg_sys::PG_WAIT_EXTENSION);
-        match socket {
+        let happened = match socket {
             None => pg_sys::WaitLatch(latch, events as i32, milliseconds, reason),
-            Some(socket) => pg_sys::WaitLatchOrSocket(
+            Some((socket, own)) => pg_sys::WaitLatchOrSocket(
                 latch,
-                (events | pg_sys::WL_SOCKET_READABLE) as i32,
+                (events | own) as i32,
                 socket,
                 milliseconds,
                 reason,
             ),
         };
         pg_sys::ResetLatch(latch);
+        socket.is_some_and(|(_, own)| happened as u32 & own != 0)
     }
 }
 

@@ -128,7 +128,9 @@ fn valid(oid: Oid) -> Option<Oid> {
 
 /// The server's, or one of our extensions'.
 pub fn is_system_schema(name: &str) -> bool {
-    const OURS: [&str; 15] = [
+    const OURS: [&str; 17] = [
+        "cdc_comparison",
+        "cdc_propagation_adm",
         "cdc_streams",
         "cdc_streams_adm",
         "cdc_streams_auth",

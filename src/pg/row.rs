@@ -160,20 +160,20 @@ impl RowType {
     }
 
     /// For rows that are no table's. The types are not domains.
-    pub fn of_types(types: Vec<Oid>) -> Self {
+    pub fn of_types(types: Vec<Type>) -> Self {
         let arena = Arena::for_process();
         // SAFETY: the descriptor is made in the arena, with an entry for each of its columns.
         let columns = arena.run(|| unsafe {
             let columns = pg_sys::CreateTemplateTupleDesc(types.len() as i32);
-            for (type_oid, number) in types.iter().zip(1..) {
-                pg_sys::TupleDescInitEntry(columns, number, c"value".as_ptr(), *type_oid, -1, 0);
+            for (Type { oid, modifier }, number) in types.iter().zip(1..) {
+                pg_sys::TupleDescInitEntry(columns, number, c"value".as_ptr(), *oid, *modifier, 0);
             }
             columns
         });
         Self {
             columns,
             table: Oid::INVALID,
-            types,
+            types: types.iter().map(|one| one.oid).collect(),
             computed: Vec::new(),
             evaluator: OnceCell::new(),
             arena,

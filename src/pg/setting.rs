@@ -1,6 +1,7 @@
 //! The server's settings.
 
 use std::ffi::CStr;
+use std::time::Duration;
 
 use pgrx::pg_sys;
 
@@ -22,6 +23,11 @@ pub const FIXED_FORMATS: [(&CStr, &str); 7] = [
 pub fn get(name: &CStr) -> Option<String> {
     // SAFETY: the result is copied at once.
     unsafe { text::from_c(pg_sys::GetConfigOption(name.as_ptr(), true, false)) }
+}
+
+/// The value of one whose unit is milliseconds.
+pub fn milliseconds(name: &CStr) -> Duration {
+    Duration::from_millis(get(name).and_then(|value| value.parse().ok()).unwrap_or(0))
 }
 
 /// The items of a setting that is a list of names.

@@ -124,6 +124,10 @@ static MOMENT: Local<Option<pg_sys::Snapshot>> = Local::new(None);
 
 /// Runs `work` with one snapshot for all its statements that see [`Sees::Latest`].
 pub fn at_one_moment<T>(work: impl FnOnce() -> T) -> T {
+    at_moment_of(&Snapshot::latest(), work)
+}
+
+pub fn at_moment_of<T>(snapshot: &Snapshot, work: impl FnOnce() -> T) -> T {
     struct Restore(Option<pg_sys::Snapshot>);
 
     impl Drop for Restore {
@@ -132,7 +136,6 @@ pub fn at_one_moment<T>(work: impl FnOnce() -> T) -> T {
         }
     }
 
-    let snapshot = Snapshot::latest();
     let _restore = Restore(MOMENT.replace(MOMENT.get().or(Some(snapshot.0))));
     work()
 }
@@ -142,7 +145,27 @@ pub fn query<T: FromRow>(sees: Sees, sql: Sql, parameters: Parameters) -> Result
     execute(sees, MOMENT.get(), sql, parameters).map(|(rows, _)| rows)
 }
 
-/// The same for one whose result is how many rows it has changed or found.
+/// A `json` value.
+pub struct Json(pub String);
+
+impl FromSql for Json {
+    unsafe fn from_sql(datum: Option<Datum>, type_oid: Oid) -> Result<Self> {
+        let as_text = if type_oid == pg_sys::JSONOID { pg_sys::TEXTOID } else { Oid::INVALID };
+        // SAFETY: `json` has the layout of `text`, and anything else is refused.
+        unsafe { String::from_sql(datum, as_text) }.map(Self)
+    }
+}
+
+/// Runs statements that have passwords. Their text is in the context of no message that our own
+/// functions send from within them.
+pub fn run_secretly(sql: &str) -> Result<()> {
+    let former = super::error::HIDES_CONTEXT.replace(true);
+    let result = super::error::catch(|| query::<()>(Sees::Transaction, Sql::Built(sql), &[]));
+    super::error::HIDES_CONTEXT.replace(former);
+    result.map(drop)
+}
+
+/// Like [`query`], for a statement whose result is how many rows it has changed or found.
 pub fn count(sql: Sql, parameters: Parameters) -> Result<u64> {
     execute::<()>(Sees::Transaction, None, sql, parameters).map(|(_, count)| count)
 }

@@ -53,6 +53,10 @@ pub(super) fn from_name(name: &pg_sys::NameData) -> String {
     unsafe { from_c(name.data.as_ptr()) }.unwrap_or_default()
 }
 
+pub fn to_hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 pub fn character_count(text: &str) -> usize {
     // SAFETY: the string outlives the call.
     unsafe { pg_sys::pg_mbstrlen(c_string(text).as_ptr()) as usize }

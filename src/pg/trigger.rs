@@ -5,12 +5,40 @@ use pgrx::pg_sys::{self, Datum, Oid};
 use super::decoding::Images;
 use super::error::{Error, Result, SqlState, boundary};
 use super::relation::Relation;
-use super::row::Tuple;
-use super::{Local, ffi, text};
+use super::row::{Column, Tuple};
+use super::{Local, ffi, setting, text};
 
 pub struct Firing {
     pub table: Relation,
     pub trigger: String,
+    rows: [pg_sys::HeapTuple; 2],
+}
+
+impl Firing {
+    /// The columns' values in each of a row trigger's rows, as text in the fixed formats.
+    pub fn texts(&self, columns: &[Column]) -> Result<Vec<Vec<Option<String>>>> {
+        // SAFETY: the rows are the table's, and a wrong number gives a null pointer.
+        let text = |row, column: &Column| unsafe {
+            text::from_c(pg_sys::SPI_getvalue(row, (*self.table.raw).rd_att, column.number.into()))
+        };
+        let rows = self.rows.into_iter().filter(|row| !row.is_null());
+        setting::with(&setting::FIXED_FORMATS, || {
+            Ok(rows.map(|row| columns.iter().map(|column| text(row, column)).collect()).collect())
+        })
+    }
+}
+
+impl Relation {
+    /// The first trigger whose name has this start, and whether it fires for ordinary sessions.
+    pub fn trigger_named(&self, start: &str) -> Option<(String, bool)> {
+        // SAFETY: the relation is open, and a trigger has a name.
+        unsafe {
+            triggers((*self.raw).trigdesc).iter().find_map(|trigger| {
+                let name = text::from_c(trigger.tgname).filter(|name| name.starts_with(start))?;
+                Some((name, b"AO".contains(&(trigger.tgenabled as u8))))
+            })
+        }
+    }
 }
 
 fn not_a_trigger() -> Error {
@@ -33,7 +61,11 @@ pub unsafe fn fire(info: pg_sys::FunctionCallInfo, function: fn(&Firing) -> Resu
             }
             let data = &*(*info).context.cast::<pg_sys::TriggerData>();
             let trigger = text::from_c((*data.tg_trigger).tgname).unwrap_or_default();
-            function(&Firing { table: Relation::borrowed(data.tg_relation), trigger })?;
+            function(&Firing {
+                table: Relation::borrowed(data.tg_relation),
+                trigger,
+                rows: [data.tg_trigtuple, data.tg_newtuple],
+            })?;
             Ok(if data.tg_newtuple.is_null() { data.tg_trigtuple } else { data.tg_newtuple }.into())
         })
     }

@@ -120,8 +120,13 @@ pub fn may_stay_open() -> bool {
         let is_nested = innermost
             .and_then(|context| context.callback)
             .is_some_and(|callback| !std::ptr::fn_addr_eq(callback, of_client));
-        is_nested || pg_sys::IsTransactionBlock()
+        is_nested || is_in_block()
     }
+}
+
+pub fn is_in_block() -> bool {
+    // SAFETY: reads a variable of the process.
+    unsafe { pg_sys::IsTransactionBlock() }
 }
 
 /// Runs `work` even if the transaction has been made read-only since it wrote.
@@ -171,6 +176,17 @@ impl Snapshot {
     pub fn latest() -> Self {
         // SAFETY: registering makes a copy that stays until it is dropped.
         Self(unsafe { pg_sys::RegisterSnapshot(pg_sys::GetLatestSnapshot()) })
+    }
+
+    /// The first 64-bit id that had not been assigned, and the earlier ones that were running.
+    pub fn unseen(&self) -> (u64, Vec<u64>) {
+        // SAFETY: the snapshot is registered, and has `xcnt` ids.
+        unsafe {
+            let snapshot = &*self.0;
+            let running =
+                (0..snapshot.xcnt as usize).map(|at| widen((*snapshot.xip.add(at)).into()));
+            (widen(snapshot.xmax.into()), running.collect())
+        }
     }
 
     /// Whether the transaction had ended at that moment.

@@ -6,7 +6,7 @@ use crate::catalog::sets;
 use crate::pg::call::Call;
 use crate::pg::lock::Mode;
 use crate::pg::text::quote_literal;
-use crate::pg::{Error, Result, SqlState, link, role};
+use crate::pg::{Error, Oid, Result, SqlState, link, role};
 use crate::remote::{Link, Server};
 
 pub fn find(name: &str) -> Result<ChangeSource> {
@@ -50,12 +50,16 @@ fn describe(arguments: Arguments, kind: Kind) -> Result<ChangeSource> {
     link::hide_statement();
     let (name, description) = (arguments.name("change_source_name")?, arguments.description()?);
     let given = arguments.required("source_database", arguments.text("source_database")?)?;
-    let label = Link { given: given.clone(), role: role::current(), identity: None }.label();
-    Ok(ChangeSource {
+    Ok(ChangeSource { description, ..draft(name, kind, given, role::current()) })
+}
+
+pub fn draft(name: String, kind: Kind, given: String, publisher: Oid) -> ChangeSource {
+    let label = Link { given: given.clone(), role: publisher, identity: None }.label();
+    ChangeSource {
         name,
-        description,
+        description: None,
         kind,
-        publisher: Some(role::current()),
+        publisher: Some(publisher),
         link: Some(given),
         standby: None,
         label: Some(label),
@@ -63,10 +67,10 @@ fn describe(arguments: Arguments, kind: Kind) -> Result<ChangeSource> {
         first_scn: None,
         is_claimed: false,
         is_enabled: kind != Kind::Distributed,
-    })
+    }
 }
 
-fn create(source: &ChangeSource) -> Result<()> {
+pub fn create(source: &ChangeSource) -> Result<()> {
     let duplicate = || {
         Error::new(
             SqlState::ERRCODE_DUPLICATE_OBJECT,

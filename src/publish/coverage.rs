@@ -13,7 +13,7 @@ use crate::pg::text::QualifiedName;
 use crate::pg::{Error, Lsn, Oid, Result, SqlState, error, role, wal, xact};
 use crate::reader::notes;
 use crate::rules::Client;
-use crate::store::footing;
+use crate::store::{footing, locking};
 use crate::worker::synchronous;
 
 /// With `at_once`, the rest of this transaction is captured too.
@@ -46,7 +46,12 @@ fn take_name(capture: &Process, source: Oid) -> Result<bool> {
 
 /// Tells the capture that DDL has given it a table under a name, and whether its targets may lack
 /// some of that table's rows or have another's.
-fn report_arrival(capture: &Process, source: Oid, has_unseen_rows: bool) -> Result<()> {
+fn report_arrival(
+    capture: &Process,
+    command: &Command,
+    source: Oid,
+    has_unseen_rows: bool,
+) -> Result<()> {
     let contents = if take_name(capture, source)? || has_unseen_rows {
         Contents::Unknown
     } else {
@@ -54,6 +59,7 @@ fn report_arrival(capture: &Process, source: Oid, has_unseen_rows: bool) -> Resu
     };
     let event = Event {
         only_capture: Some(capture.id),
+        is_repeatable: !has_unseen_rows || command.detaches(),
         ..sources::describe(source, Operation::Rename, contents)
     };
     if capture.kind == Kind::SyncCapture {
@@ -73,6 +79,15 @@ fn release(capture: &Process, source: Oid) -> Result<()> {
     footing::with_lock_timeout(source, || sources::release(source))
 }
 
+fn release_together(capture: &Process, sources: Vec<Oid>) -> Result<()> {
+    let mut unshared = Vec::new();
+    for source in &sources {
+        unshared.extend((known::readers(*source)?.len() <= 1).then_some(*source));
+    }
+    locking::for_release(unshared)?;
+    sources.into_iter().try_for_each(|source| release(capture, source))
+}
+
 fn candidates(among: Option<&[Oid]>) -> Result<Vec<(Oid, QualifiedName)>> {
     let named = processes::capturable(among)?
         .into_iter()
@@ -90,8 +105,13 @@ fn wanted(client: &Client, among: Option<&[Oid]>) -> Result<Vec<Oid>> {
 
 /// After a change to a capture or its rules.
 pub fn review(capture: &Process) -> Result<()> {
+    if capture.is_downstream() {
+        return super::remote_tables::review(&Client::load(capture.clone())?);
+    }
     let (wanted, current) =
         (wanted(&Client::load(capture.clone())?, None)?, known::of_set(capture.id)?);
+    let new: Vec<_> = wanted.iter().copied().filter(|source| !current.contains(source)).collect();
+    role::run_as(capture.user, || locking::for_capture(&new, capture.kind == Kind::SyncCapture))?;
     for source in &wanted {
         let ready = match current.contains(source) {
             // It may need other triggers now.
@@ -109,10 +129,10 @@ pub fn review(capture: &Process) -> Result<()> {
             ))
         })?;
     }
-    current
-        .iter()
-        .filter(|source| !wanted.contains(source))
-        .try_for_each(|source| release(capture, *source))?;
+    release_together(
+        capture,
+        current.into_iter().filter(|source| !wanted.contains(source)).collect(),
+    )?;
     processes::clear_misses(capture.id, None)
 }
 
@@ -142,7 +162,7 @@ pub fn review_own() -> Result<()> {
 }
 
 pub fn release_all(capture: &Process) -> Result<()> {
-    known::of_set(capture.id)?.into_iter().try_for_each(|source| release(capture, source))
+    release_together(capture, known::of_set(capture.id)?)
 }
 
 /// The tables that a statement may have brought under a rule, or taken from one. `None` for any.
@@ -157,9 +177,9 @@ fn concerned<'a>(command: &Command, named: &'a [Oid]) -> Option<&'a [Oid]> {
 /// After DDL that has made or changed the `named` tables. It goes on whatever happens here.
 pub fn follow(command: &Command, named: &[Oid]) -> Result<()> {
     let among = concerned(command, named);
-    let captures = processes::all()?
-        .into_iter()
-        .filter(|process| process.kind.captures() && among != Some(&[]));
+    let captures = processes::all()?.into_iter().filter(|process| {
+        process.kind.captures() && !process.is_downstream() && among != Some(&[])
+    });
     captures.into_iter().try_for_each(|capture| follow_for(&capture, command, among))
 }
 
@@ -186,13 +206,18 @@ fn follow_for(capture: &Process, command: &Command, among: Option<&[Oid]>) -> Re
         {
             // The server does not tell of a new name for a table's schema or its parent.
             known::members(table)?.into_iter().for_each(relation::invalidate);
-            report_arrival(capture, table, false)?;
+            report_arrival(capture, command, table, false)?;
         }
     }
     for table in wanted.into_iter().filter(|table| !current.contains(table)) {
         let take_in = || {
             add(capture, table, true)?;
-            report_arrival(capture, table, command.tag.starts_with("ALTER") && has_rows(table)?)
+            report_arrival(
+                capture,
+                command,
+                table,
+                command.tag.starts_with("ALTER") && has_rows(table)?,
+            )
         };
         xact::attempt(take_in).or_else(|cause| report_miss(capture, table, &cause))?;
     }

@@ -1,6 +1,6 @@
 //! `cdc_publish`, Oracle's DBMS_CDC_PUBLISH, and the triggers that keep published tables captured.
 
-mod change_sources;
+pub mod change_sources;
 mod columns;
 pub mod coverage;
 mod ddl;

@@ -3,20 +3,20 @@
 
 use super::change_sources;
 use super::tables::{Request, Selection};
-use crate::catalog::remote::{self, ChangeSource, RemoteTable};
+use crate::catalog::remote::{self, ChangeSource};
 use crate::catalog::sets::{self, ChangeSet};
-use crate::catalog::tables;
-use crate::change::layout::Layout;
+use crate::catalog::{downstream, tables};
 use crate::pg::lock::Mode;
 use crate::pg::spi::Sees;
 use crate::pg::text::QualifiedName;
 use crate::pg::{Error, Oid, Result, xact};
-use crate::remote::publication::Steps;
 use crate::remote::table::{self, Description};
 use crate::remote::{Link, Server};
+use crate::rules::Client;
 use crate::store::layout::Control;
 use crate::subscribe::lookup;
 use crate::worker::prerequisites;
+use crate::worker::remote::coverage;
 
 /// Checks a request for a new change table, and returns its source with what it selects. The
 /// request's own `source` is not used.
@@ -44,8 +44,7 @@ pub fn add(
         .hint("Capture the two in different change sets."));
     }
     let has_extension = server.has_extension()?;
-    table.check_capturable(&server.label, has_extension)?;
-    Steps::plan(&mut server, &publication, &table)?.check_allowed(&server, &table)?;
+    coverage::check(set, &mut server, &table)?;
 
     if !others.contains(&table.oid) {
         let has_run =
@@ -60,25 +59,29 @@ pub fn add(
                 .detail(reason)
                 .warn();
         }
-        let layout = Layout::new(name.clone(), table.columns.clone());
-        let identities = remote::former_identities(set, table.oid)?;
-        remote::save_table(
-            set.id,
-            &RemoteTable {
-                oid: table.oid,
-                first_name: name.clone(),
-                is_displaced: false,
-                membership: None,
-                key: table.key_columns.clone(),
-                key_since: None,
-                has_deferrable_key: table.has_deferrable_key,
-                layout,
-                identities,
-                has_notes: None,
-            },
-        )?;
+        remote::save_table(set.id, &coverage::unpublished(set, name, &table)?)?;
     }
     Ok((table.oid, select(set, &table, request, has_extension)?))
+}
+
+/// After a change to a downstream capture or its rules.
+pub fn review(capture: &Client) -> Result<()> {
+    let mut set = sets::lock(capture.process.id, Mode::Exclusive)?;
+    let mut server = Link::to_primary(&remote::source_of(&set)?)?.connect()?;
+    let wanted = coverage::wanted(capture, &mut server)?;
+    if set.slot_id.is_none() && !wanted.is_empty() {
+        claim_slot(&mut set, &mut server)?;
+    }
+    coverage::take_in(&set, &mut server, &wanted, false)?;
+    for known in remote::tables(set.id)? {
+        // One that has been dropped or renamed there may still have changes on their way.
+        if wanted.iter().all(|(oid, _)| *oid != known.oid)
+            && !capture.may_take(&known.layout.name)?
+        {
+            downstream::remove(set.id, known.oid)?;
+        }
+    }
+    Ok(())
 }
 
 /// The same for columns that are added to a change table.

@@ -156,7 +156,10 @@ pub fn review(source: Oid, hints: &Hints) -> Result<()> {
     }
     let columns =
         after.into_iter().filter(|_| reshapes).map(|column| (column.number, column.name)).collect();
+    let is_repeatable =
+        operation != Operation::Alter || hints.recomputed.is_empty() && !hints.fills_new_columns;
     send(Event {
+        is_repeatable,
         reshapes,
         time_zone,
         columns,

@@ -9,7 +9,7 @@ use crate::pg::call::Call;
 use crate::pg::lock::Mode;
 use crate::pg::spi::Sees;
 use crate::pg::{Error, Oid, Result, SqlState, relation, role, xact};
-use crate::store::footing;
+use crate::store::{footing, locking};
 use crate::worker::{prerequisites, waiting};
 
 fn check_superuser() -> Result<()> {
@@ -36,6 +36,9 @@ pub fn suspend(call: &Call) -> Result<()> {
     // The first wait is for the backlog, with the application still running.
     all.iter().try_for_each(drain)?;
     let locked = all.iter().map(|set| sources::of_set(set.id)).collect::<Result<Vec<_>>>()?;
+    locking::together(
+        locked.concat().into_iter().map(|source| (source, Mode::ShareRowExclusive)).collect(),
+    )?;
     for source in locked.concat() {
         footing::with_lock_timeout(source, || {
             relation::lock_tree(source, Mode::ShareRowExclusive)

@@ -13,7 +13,7 @@ use crate::pg::result_set::ResultSet;
 use crate::pg::spi::{self, Parameters, Sees, Sql};
 use crate::pg::text::{self, MAX_NAME_LENGTH, QualifiedName, quote_identifier};
 use crate::pg::{Error, Oid, Result, SqlState, relation, role, xact};
-use crate::store::views;
+use crate::store::{locking, views};
 use crate::subscribe::{self, lookup};
 
 fn call(sql: &'static str, parameters: Parameters) -> Result<()> {
@@ -154,13 +154,21 @@ fn add_table(set: &ChangeSet, source: Oid, loads: bool) -> Result<()> {
     Ok(())
 }
 
+fn add_tables(set: &ChangeSet, mut sources: Vec<Oid>) -> Result<()> {
+    let tracked: Vec<_> =
+        tables::in_set(set.id)?.iter().filter_map(|table| table.live_source()).collect();
+    sources.retain(|source| !tracked.contains(source));
+    locking::for_capture(&sources, false)?;
+    sources.into_iter().try_for_each(|source| add_table(set, source, false))
+}
+
 pub fn track(caller: &Call) -> Result<ResultSet> {
     let arguments = Arguments::new(caller, Family::Subscription);
     let given: Option<Vec<Option<Oid>>> = arguments.optional("tables")?;
     let sources: Option<Vec<_>> =
         given.filter(|given| !given.is_empty()).and_then(|given| given.into_iter().collect());
     let sources = arguments.required("tables", sources)?;
-    with_set(caller, |set| sources.into_iter().try_for_each(|source| add_table(set, source, false)))
+    with_set(caller, |set| add_tables(set, sources))
 }
 
 pub fn track_schema(caller: &Call) -> Result<ResultSet> {
@@ -176,9 +184,7 @@ pub fn track_schema(caller: &Call) -> Result<ResultSet> {
         tracking::add_schema(set.id, &schema)?;
         // Even if the schema is empty, or the application's first CREATE TABLE would lock the set.
         lookup::check_not_ended(set).and_then(|()| super::tables::claim_slot(&mut set.clone()))?;
-        tracking::untracked_in(set.id, &schema)?
-            .into_iter()
-            .try_for_each(|source| add_table(set, source, false))
+        add_tables(set, tracking::untracked_in(set.id, &schema)?)
     })
 }
 
@@ -207,9 +213,9 @@ pub fn untrack(caller: &Call) -> Result<()> {
     if subscriptions::find(&name)?.is_some_and(|found| found.set_id == set.id) {
         subscribe::remove_subscription(&lookup::any_subscription(&name)?, false)?;
     }
-    for table in
-        tables::in_set(set.id)?.iter().filter_map(|table| relation::name_of(table.relation))
-    {
+    let all = tables::in_set(set.id)?;
+    locking::for_release(all.iter().filter_map(|table| table.live_source()))?;
+    for table in all.iter().filter_map(|table| relation::name_of(table.relation)) {
         call(
             "SELECT cdc_publish.drop_change_table($1, $2, 'N')",
             &[&quote_identifier(&table.schema), &quote_identifier(&table.name)],

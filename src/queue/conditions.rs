@@ -11,7 +11,6 @@ use crate::pg::datum::ToSql;
 use crate::pg::predicate::Predicate;
 use crate::pg::{Error, Oid, Result, SqlState, condition, error, role, types, xact};
 use crate::rules::Client;
-use crate::rules::message::Message;
 
 /// The names under which a condition sees a message.
 pub struct Scope {
@@ -134,10 +133,7 @@ impl Rule {
 /// What a client's rules make of a payload. `None` if they do not take it.
 pub(super) fn judge(client: &Client, payload: Blob) -> Result<Option<Blob>> {
     let Some(message) = payload.to()? else { return Ok(Some(payload)) };
-    client
-        .judge(Message::Full(message))?
-        .map(|(message, _)| Blob::of(&message.into_full()?))
-        .transpose()
+    client.examine(message)?.map(|(message, _)| Blob::of(&message.into_full()?)).transpose()
 }
 
 /// An apply's rules are left to its worker.
@@ -153,7 +149,10 @@ pub(super) fn suits_client(
                 Ok(xact::with_snapshot(|| judge(client, payload.clone()))?.is_some())
             });
         }
-        Some(client) if properties.ready_at.or(properties.expires_at).is_some() => {
+        Some(client)
+            if client.process.kind == Kind::Apply
+                && properties.ready_at.or(properties.expires_at).is_some() =>
+        {
             Error::remark(format!("delay and expiration have no effect for {}", client.process))
                 .notice();
         }

@@ -50,7 +50,7 @@ impl Place {
     }
 }
 
-#[derive(Clone)]
+#[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct Properties {
     pub priority: i32,
     pub correlation: Option<String>,
@@ -136,7 +136,7 @@ impl Queue {
     }
 
     /// The owner chose the type, so the checks of its domains run with the owner's rights.
-    fn convert(&self, payload: &Blob, to: Oid) -> Result<Blob> {
+    pub fn convert(&self, payload: &Blob, to: Oid) -> Result<Blob> {
         let formats = [&setting::FIXED_FORMATS[..], &any::INPUT_FORMATS].concat();
         role::run_as(self.owner, || setting::with(&formats, || payload.convert(to)))
     }

@@ -20,6 +20,7 @@ pub use cache::{find, get, invalidate, look_up, open, open_named};
 use self::conditions::Rule;
 use self::message::{Kind, Properties};
 use self::store::Storage;
+use crate::catalog::processes::Process;
 use crate::catalog::queues::{self, Consumer, Delivery, Grant, Privilege, QueueTable};
 use crate::change::lcr::AnyData;
 use crate::pg::blob::Blob;
@@ -153,18 +154,28 @@ impl Queue {
     pub fn take_transaction(
         &self,
         consumer: &str,
-        each: &mut dyn FnMut(AnyData) -> Result<()>,
+        each: &mut dyn FnMut(Properties, Blob) -> Result<()>,
     ) -> Result<bool> {
         let queue = open(self.id, USING)?;
-        groups::take_first(&queue, queue.consumer(consumer)?.id, &mut |payload| {
-            payload.to::<Option<AnyData>>()?.map_or(Ok(()), &mut *each)
-        })
+        groups::take_first(&queue, queue.consumer(consumer)?.id, each)
     }
 
     /// Whether a committed transaction waits for the consumer.
     pub fn has_messages(&self, consumer: &str) -> Result<bool> {
         let queue = cache::current(self.id)?;
         groups::has_any(&queue, queue.consumer(consumer)?.id)
+    }
+}
+
+/// The queue of an apply or a propagation, whose user must still be allowed to dequeue.
+pub fn for_consumer(process: &Process) -> Result<Queue> {
+    let queue = get(process.queue_id)?;
+    match queue.allows(process.user, Privilege::Dequeue) {
+        true => Ok(queue),
+        false => {
+            Err(Error::denied(format!("the user of {process} may not dequeue from {}", queue.name))
+                .hint("Grant that with cdc_aqadm.grant_queue_privilege."))
+        }
     }
 }
 

@@ -71,7 +71,7 @@ impl Consumer for LocalReader {
     fn message(&mut self, top: Xid, content: &[u8]) -> Result<()> {
         let Message { subtransaction, note } = serde_json::from_slice(content)?;
         let shape = match &note {
-            Note::Ddl(_) | Note::EndOfTag(_) if self.known.is_none() => return Ok(()),
+            Note::Ddl(_) | Note::End(_) if self.known.is_none() => return Ok(()),
             Note::Event(event) if event.only_capture.is_some() && self.known.is_some() => {
                 self.arrived.insert(event.source);
                 shapes::forget(None);

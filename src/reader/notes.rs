@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::serving;
+use crate::catalog::{self, serving};
 use crate::change::lcr::DdlLcr;
-use crate::change::{Event, Statement};
+use crate::change::{Ending, Event, Statement};
 use crate::pg::xact::{self, Xid};
 use crate::pg::{Local, Oid, Result, Timestamp, process, role, wal};
 use crate::settings;
@@ -14,7 +14,7 @@ pub enum Note {
     Statement(Statement),
     Event(Event),
     Ddl(Box<DdlLcr>),
-    EndOfTag(Option<Vec<u8>>),
+    End(Ending),
 }
 
 /// A note in the WAL. The server does not tell a plugin which subtransaction a message is from.
@@ -57,7 +57,7 @@ pub fn prefix(token: &str) -> String {
     format!("pg_cdc {token}")
 }
 
-pub(super) fn log(note: Note) -> Result<()> {
+fn log(note: Note) -> Result<()> {
     wal::emit_message(
         &prefix(&serving::token()?),
         &serde_json::to_vec(&Message { subtransaction: xact::current_id(), note })?,
@@ -81,6 +81,12 @@ pub fn log_event(event: Event) -> Result<()> {
 pub fn log_ddl(lcr: DdlLcr) -> Result<()> {
     log_statement()?;
     log(Note::Ddl(lcr.into()))
+}
+
+/// For captures of both kinds. A transaction that has written nothing has no use for it.
+pub fn end(ending: Ending) -> Result<()> {
+    super::trigger::record_ending(&ending)?;
+    if xact::has_id() && catalog::is_installed() { log(Note::End(ending)) } else { Ok(()) }
 }
 
 /// Called when the last note may no longer count: at a transaction's end or a rollback.

@@ -113,7 +113,7 @@ impl Encoder {
                     (NOTE, None, Some(Note::Statement(statement)), [None; 2])
                 }
                 Change::Ddl(lcr) => (NOTE, None, Some(Note::Ddl(lcr)), [None; 2]),
-                Change::EndOfTag(tag) => (NOTE, None, Some(Note::EndOfTag(tag)), [None; 2]),
+                Change::End(ending) => (NOTE, None, Some(Note::End(ending)), [None; 2]),
                 // A layout is for the stream, which will have moved on.
                 Change::Event { event, shape } => {
                     (NOTE, shape, Some(Note::Event(Event { layout: None, ..event })), [None; 2])
@@ -206,8 +206,8 @@ impl Decoder {
         let (types, are_gone) = types
             .into_iter()
             .map(|(oid, _)| match Type::plain(oid).exists() {
-                true => (oid, false),
-                false => (types::BOOLOID, true),
+                true => (Type::plain(oid), false),
+                false => (Type::plain(types::BOOLOID), true),
             })
             .unzip();
         let shape = Shape::of_types(types, sources);

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashSet;
 
 use super::notes::Note;
-use crate::change::{Change, Contents, Event, Operation, Shape};
+use crate::change::{Change, Contents, Ending, Event, Operation, Shape};
 use crate::pg::decoding::Images;
 use crate::pg::tape::{self, Entry, Lifetime, Player, Tape};
 use crate::pg::xact::Xid;
@@ -18,8 +18,8 @@ pub struct Spool {
     survivors: Option<Vec<Xid>>,
     /// Copies of the events on the tape.
     events: Vec<(Xid, Event)>,
-    /// The same for the ends of sessions' tags.
-    session_tags: Vec<(Xid, Option<Vec<u8>>)>,
+    /// The same for endings.
+    endings: Vec<(Xid, Ending)>,
     count: u64,
 }
 
@@ -28,7 +28,7 @@ pub struct Spool {
 pub struct Mark {
     tape: tape::Mark,
     events: usize,
-    session_tags: usize,
+    endings: usize,
     count: u64,
 }
 
@@ -38,7 +38,7 @@ impl Spool {
             tape: Tape::new(lifetime),
             survivors: None,
             events: Vec::new(),
-            session_tags: Vec::new(),
+            endings: Vec::new(),
             count: 0,
         }
     }
@@ -50,10 +50,13 @@ impl Spool {
 
     pub fn push_note(&mut self, tag: Xid, note: Note, shape: Option<&Rc<Shape>>) -> Result<()> {
         self.tape.push_note(tag, shape, &serde_json::to_vec(&note)?)?;
-        self.count += u64::from(matches!(note, Note::Event(_) | Note::Ddl(_)));
+        self.count += u64::from(matches!(
+            note,
+            Note::Event(_) | Note::Ddl(_) | Note::End(Ending::Creation(..))
+        ));
         match note {
             Note::Event(event) => self.events.push((tag, event)),
-            Note::EndOfTag(ended) => self.session_tags.push((tag, ended)),
+            Note::End(ending) => self.endings.push((tag, ending)),
             Note::Statement(_) | Note::Ddl(_) => {}
         }
         Ok(())
@@ -115,10 +118,9 @@ impl Spool {
         kept.map(|(_, event)| event)
     }
 
-    /// What each [`Change::EndOfTag`] will have.
-    pub fn session_tags(&self) -> Vec<Option<Vec<u8>>> {
-        let kept =
-            self.session_tags.iter().filter(|(tag, _)| survives(self.survivors.as_deref(), *tag));
+    /// What each [`Change::End`] will have.
+    pub fn endings(&self) -> Vec<Ending> {
+        let kept = self.endings.iter().filter(|(tag, _)| survives(self.survivors.as_deref(), *tag));
         kept.map(|(_, ended)| ended.clone()).collect()
     }
 
@@ -129,7 +131,7 @@ impl Spool {
     pub fn clear(&mut self) {
         self.tape.clear();
         self.events.clear();
-        self.session_tags.clear();
+        self.endings.clear();
         (self.survivors, self.count) = (None, 0);
     }
 
@@ -137,7 +139,7 @@ impl Spool {
         Mark {
             tape: self.tape.mark(),
             events: self.events.len(),
-            session_tags: self.session_tags.len(),
+            endings: self.endings.len(),
             count: self.count,
         }
     }
@@ -145,7 +147,7 @@ impl Spool {
     pub fn rewind(&mut self, mark: Mark) {
         self.tape.rewind(mark.tape);
         self.events.truncate(mark.events);
-        self.session_tags.truncate(mark.session_tags);
+        self.endings.truncate(mark.endings);
         self.count = mark.count;
     }
 
@@ -170,7 +172,7 @@ impl Spool {
                         Note::Statement(statement) => Change::Statement(statement),
                         Note::Event(event) => Change::Event { event, shape },
                         Note::Ddl(lcr) => Change::Ddl(lcr),
-                        Note::EndOfTag(ended) => Change::EndOfTag(ended),
+                        Note::End(ending) => Change::End(ending),
                     },
                 })
             },

@@ -3,10 +3,10 @@
 //! The log gets a note when a tag ends, for the changes since the note before. That needs no trigger
 //! to see a transaction's first change, and costs those without a tag nothing.
 
-use super::notes::{self, Note};
-use super::trigger;
-use crate::pg::{Result, setting, xact};
-use crate::{catalog, settings};
+use super::notes;
+use crate::change::Ending;
+use crate::pg::{Result, setting, text};
+use crate::settings;
 
 pub fn current() -> Option<Vec<u8>> {
     let text = settings::tag()?;
@@ -17,23 +17,16 @@ pub fn current() -> Option<Vec<u8>> {
     pairs.collect()
 }
 
-fn log_end(tag: Option<Vec<u8>>) -> Result<()> {
-    if xact::has_id() && catalog::is_installed() { notes::log(Note::EndOfTag(tag)) } else { Ok(()) }
-}
-
 /// A rollback undoes it, as it does the note.
 pub fn set(tag: Option<&[u8]>) -> Result<()> {
     let former = current();
     if former.as_deref() != tag {
-        trigger::record_end_of_tag(former.clone())?;
-        log_end(former)?;
-        let text: String =
-            tag.unwrap_or_default().iter().map(|byte| format!("{byte:02x}")).collect();
-        setting::set_for_process(c"pg_cdc.tag", &text);
+        notes::end(Ending::Tag(former))?;
+        setting::set_for_process(c"pg_cdc.tag", &text::to_hex(tag.unwrap_or_default()));
     }
     Ok(())
 }
 
 pub fn end_transaction() -> Result<()> {
-    current().map_or(Ok(()), |tag| log_end(Some(tag)))
+    current().map_or(Ok(()), |tag| notes::end(Ending::Tag(Some(tag))))
 }

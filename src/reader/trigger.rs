@@ -77,11 +77,11 @@ pub fn record_event(event: Event, shape: Option<&Rc<Shape>>) -> Result<()> {
     record(true, |pending| pending.spool.push_note(UNTAGGED, Note::Event(event), shape))
 }
 
-pub(super) fn record_end_of_tag(ended: Option<Vec<u8>>) -> Result<()> {
+pub(super) fn record_ending(ending: &crate::change::Ending) -> Result<()> {
     match PENDING.with(|pending| pending.is_some()) {
-        true => {
-            record(false, |pending| pending.spool.push_note(UNTAGGED, Note::EndOfTag(ended), None))
-        }
+        true => record(false, |pending| {
+            pending.spool.push_note(UNTAGGED, Note::End(ending.clone()), None)
+        }),
         false => Ok(()),
     }
 }

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 
 use crate::catalog::remote::ChangeSource;
-use crate::pg::link::{self, Connection, Options};
-use crate::pg::{Error, Lsn, Oid, Result, SqlState, role, text};
+use crate::pg::client::Client;
+use crate::pg::link::{self, Connection, Options, Rows, Transport};
+use crate::pg::{Error, Lsn, Oid, Result, SqlState, role, setting, text};
 
 /// Those with which someone could borrow the server's own credentials.
 const SUPERUSER_KEYWORDS: [&str; 4] = ["passfile", "service", "sslcert", "sslkey"];
@@ -47,7 +48,7 @@ impl Link {
         })
     }
 
-    fn is_connection_string(&self) -> bool {
+    pub fn is_connection_string(&self) -> bool {
         self.given.contains("://") || self.given.contains('=') && !self.given.starts_with('"')
     }
 
@@ -90,12 +91,12 @@ impl Link {
                 _ => Ok((options, !is_superuser)),
             };
         }
-        let name = text::parse_name(&self.given).ok().filter(|parts| parts.len() == 1);
+        let name = text::parse_name(&self.given).ok();
         let name = name
             .ok_or_else(|| {
                 bad("the database link is neither a name nor a connection string".to_owned())
             })?
-            .concat();
+            .join(".");
         let mut options = link::server_options(&name, self.role)?
             .ok_or_else(|| bad(format!("server \"{name}\" does not exist")))?;
         // The wrapper lets only a superuser say so.
@@ -108,23 +109,61 @@ impl Link {
         Ok((options, !is_superuser && !is_waived))
     }
 
-    /// Needs a transaction, as the server's methods do.
+    /// An ordinary connection, on which values have the same text as here.
+    pub fn connect_plainly(&self) -> Result<Server<Client>> {
+        let mut server =
+            self.open("Check that the server runs, and that pg_hba.conf lets the role in.")?;
+        let formats = setting::FIXED_FORMATS.iter().chain(&crate::pg::any::INPUT_FORMATS).map(
+            |(name, value)| {
+                format!("pg_catalog.set_config('{}', '{value}', false)", name.to_string_lossy())
+            },
+        );
+        server.run(&format!(
+            "SET synchronous_commit = on; SELECT {}",
+            formats.collect::<Vec<_>>().join(", ")
+        ))?;
+        Ok(server)
+    }
+
+    /// A replication connection.
     pub fn connect(&self) -> Result<Server> {
+        let mut server: Server = self.open(
+            "Check that the server runs, that pg_hba.conf lets the role in, and that its owner has run ALTER ROLE ... REPLICATION.",
+        )?;
+        if self.identity.is_some() && self.identity != Some(server.identity()?) {
+            return Err(Error::new(
+                SqlState::ERRCODE_CONNECTION_EXCEPTION,
+                format!("{} is not the database that the change source was made for", server.label),
+            )
+            .oracle(31485)
+            .hint("Point the link at that database again, or create a new change source."));
+        }
+        Ok(server)
+    }
+
+    /// Needs a transaction, as the server's methods do.
+    fn open<C: Transport>(&self, hint: &str) -> Result<Server<C>> {
         let label = self.label();
         let needs_password = || {
             Error::new(SqlState::ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED, format!("a password is required to connect to {label}"))
                 .hint("A role that is not a superuser must give a password, and the other server must ask for it.")
         };
         let connected = self.resolve().and_then(|(options, must_use_password)| {
-            if must_use_password && !options.iter().any(|(keyword, value)| keyword == "password" && !value.is_empty()) {
+            if must_use_password
+                && !options
+                    .iter()
+                    .any(|(keyword, value)| keyword == "password" && !value.is_empty())
+            {
                 return Err(needs_password());
             }
-            let connection = Connection::open(&options).map_err(|cause| {
-                Error::new(cause.state, format!("could not connect to {label}: {cause}")).hint(
-                    "Check that the server runs, that pg_hba.conf lets the role in, and that its owner has run ALTER ROLE ... REPLICATION.",
-                )
+            let connection = C::open(&options).map_err(|cause| {
+                Error::new(cause.state, format!("could not connect to {label}: {cause}")).hint(hint)
             })?;
-            if must_use_password && !connection.used_password() { Err(needs_password()) } else { Ok(connection) }
+            if must_use_password && !connection.used_password() {
+                Err(needs_password())
+            } else {
+                Ok(connection)
+            }
         });
         let connection = connected.map_err(|error| {
             let has_hint = error.hint.is_some();
@@ -147,30 +186,28 @@ impl Link {
             .hint(format!("A source needs version {OLDEST_VERSION} or later.")));
         }
         server.run(SESSION)?;
-        if self.identity.is_some() && self.identity != Some(server.identity()?) {
-            return Err(Error::new(
-                SqlState::ERRCODE_CONNECTION_EXCEPTION,
-                format!("{} is not the database that the change source was made for", server.label),
-            )
-            .oracle(31485)
-            .hint("Point the link at that database again, or create a new change source."));
-        }
         Ok(server)
     }
 }
 
 /// An open connection.
-pub struct Server {
-    pub connection: Connection,
+pub struct Server<C = Connection> {
+    pub connection: C,
     pub label: String,
     /// The major version.
     pub version: u32,
 }
 
-impl Server {
-    pub fn query(&mut self, sql: &str, width: usize) -> Result<Vec<Vec<Option<String>>>> {
-        let result = self.connection.query(sql, width);
-        result.map_err(|cause| Error::new(cause.state, format!("at {}: {cause}", self.label)))
+impl Server<Client> {
+    /// Runs `work` on the connection, and says where its error comes from.
+    pub fn with<T>(&mut self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
+        work(&mut self.connection).map_err(|cause| cause.at(&self.label))
+    }
+}
+
+impl<C: Transport> Server<C> {
+    pub fn query(&mut self, sql: &str, width: usize) -> Result<Rows> {
+        self.connection.query(sql, width).map_err(|cause| cause.at(&self.label))
     }
 
     /// Runs statements, of which the last returns no rows.
@@ -189,7 +226,9 @@ impl Server {
         let json = link::with_timeout(LONGEST_SILENCE, ask)?.concat().pop().flatten();
         Ok(serde_json::from_str(json.as_deref().unwrap_or("null"))?)
     }
+}
 
+impl Server {
     /// The value of an expression of type `pg_lsn`.
     pub fn position(&mut self, expression: &str) -> Result<Option<Lsn>> {
         Ok(self.value::<Option<u64>>(&format!("({expression}) - '0/0'"))?.map(Lsn))

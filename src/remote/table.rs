@@ -68,6 +68,16 @@ pub fn find(server: &mut Server, name: &QualifiedName) -> Result<Description> {
         .hint("A name is folded to lower case unless it is in double quotes."))
 }
 
+/// The permanent tables that are neither partitions nor an extension's.
+pub fn all(server: &mut Server) -> Result<Vec<(Oid, QualifiedName)>> {
+    server.value(
+        "ARRAY(SELECT json_build_array(c.oid::int8, json_build_object('schema', nspname, 'name', relname))
+               FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+               WHERE relkind IN ('r', 'p') AND relpersistence = 'p' AND NOT relispartition AND c.oid >= 16384
+                 AND NOT EXISTS (SELECT FROM pg_depend WHERE (classid, objid, deptype) = ('pg_class'::regclass, c.oid, 'e')))",
+    )
+}
+
 pub fn describe(server: &mut Server, table: Oid) -> Result<Option<Description>> {
     describe_where(server, &format!("c.oid = {}", table.to_u32()))
 }

@@ -8,15 +8,19 @@ use rustc_hash::FxHashMap;
 use super::Client;
 use super::message::{self, Images, Message, Outline};
 use crate::catalog::processes::{self, CapturedTable, Process};
-use crate::catalog::sources;
-use crate::change::lcr::{AnyData, DdlLcr, Header, RowLcr, Typed};
-use crate::change::{Change, Commit, Contents, Event, Operation, Shape, SourceColumns, Statement};
+use crate::catalog::{remote, sources};
+use crate::change::lcr::{
+    AnyData, DdlLcr, Header, RowLcr, SourceTransaction, Stamp, TRACKING_LABEL, Typed,
+};
+use crate::change::{
+    Change, Commit, Contents, Ending, Event, Operation, Shape, SourceColumns, Statement,
+};
 use crate::pg::memory::Arena;
 use crate::pg::row::Row;
 use crate::pg::tape::Player;
 use crate::pg::text::QualifiedName;
 use crate::pg::value::Value;
-use crate::pg::{Oid, Result, database, relation};
+use crate::pg::{Oid, Result, relation, role};
 use crate::reader::Spool;
 use crate::store::rights;
 
@@ -27,9 +31,9 @@ pub const THREAD: &str = "thread#";
 
 pub type Visit<'v> = &'v mut dyn FnMut(Message) -> Result<()>;
 
-pub fn header(command: &str, table: &QualifiedName) -> Header {
+pub fn header(database: &str, command: &str, table: &QualifiedName) -> Header {
     Header {
-        source_database: Some(database::current_name()),
+        source_database: Some(database.to_owned()),
         command_type: command.to_owned(),
         object_owner: Some(table.schema.clone()),
         object_name: Some(table.name.clone()),
@@ -53,7 +57,11 @@ struct Outlines {
 
 pub struct Capture {
     pub client: Client,
+    /// The name of the database that it reads.
+    database: String,
     scn_offset: i64,
+    /// The names of a downstream capture's tables, for the events that lack them.
+    pub remote_names: FxHashMap<Oid, QualifiedName>,
     /// `None` for a table that it does not read.
     tables: RefCell<FxHashMap<Oid, Option<CapturedTable>>>,
     outlines: RefCell<FxHashMap<(*const Shape, Oid), Rc<Outlines>>>,
@@ -62,9 +70,10 @@ pub struct Capture {
 /// Where replay is in a transaction.
 struct Place<'a> {
     commit: Commit,
-    scn: i64,
     number: u64,
     tag: Option<&'a [u8]>,
+    stamp: Option<&'a Stamp>,
+    label: Option<&'a str>,
     statement: Option<Statement>,
 }
 
@@ -74,12 +83,29 @@ impl Capture {
             .into_iter()
             .map(|table| (table.source, Some(table)))
             .collect();
-        let (client, scn_offset) = (Client::load(process)?, processes::scn_offset()?);
-        Ok(Self { client, scn_offset, tables: RefCell::new(tables), outlines: RefCell::default() })
+        let scn_offset = if process.is_downstream() { 0 } else { processes::scn_offset()? };
+        let known = remote::tables(process.id)?.into_iter();
+        Ok(Self {
+            database: process.source_name()?,
+            client: Client::load(process)?,
+            scn_offset,
+            remote_names: known.map(|table| (table.oid, table.layout.name)).collect(),
+            tables: RefCell::new(tables),
+            outlines: RefCell::default(),
+        })
     }
 
     pub fn scn(&self, commit: &Commit) -> i64 {
         commit.position.0 as i64 + self.scn_offset
+    }
+
+    pub fn describe(&self, commit: &Commit) -> SourceTransaction {
+        SourceTransaction {
+            source_database: Some(self.database.clone()),
+            source_id: commit.xid.map(transaction_id),
+            commit_scn: Some(self.scn(commit)),
+            commit_time: Some(commit.time),
+        }
     }
 
     pub fn reads(&self, source: Oid) -> bool {
@@ -124,7 +150,10 @@ impl Capture {
 
     /// Checks that its user may still read those of the tables that it has.
     pub fn check_rights(&self, sources: impl Iterator<Item = Oid>) -> Result<()> {
-        for source in sources.filter(|source| relation::owner_of(*source).is_some()) {
+        let is_here = |source: &Oid| {
+            !self.client.process.is_downstream() && relation::owner_of(*source).is_some()
+        };
+        for source in sources.filter(is_here) {
             if self.table(source)?.is_some() {
                 rights::check(self.client.process.user, source, None::<[i16; 0]>)?;
             }
@@ -159,7 +188,10 @@ impl Capture {
                 let [old, new] =
                     [has_old, has_new].map(|has| if has { units.clone() } else { Vec::new() });
                 Outline::new(RowLcr {
-                    header: Header { tag: tag.map(Into::into), ..header(command, name) },
+                    header: Header {
+                        tag: tag.map(Into::into),
+                        ..header(&self.database, command, name)
+                    },
                     old,
                     new,
                 })
@@ -188,11 +220,11 @@ impl Capture {
 
     fn complete(&self, header: &mut Header, place: &Place, row_id: &dyn Fn() -> Option<String>) {
         let (commit, statement) = (place.commit, place.statement.as_ref());
-        header.transaction_id = commit.xid.map(transaction_id);
-        (header.scn, header.commit_scn) = (Some(place.scn), Some(place.scn));
-        (header.commit_time, header.source_time) =
-            (Some(commit.time), Some(statement.map_or(commit.time, |statement| statement.time)));
-        header.position = Some([place.scn.to_be_bytes(), place.number.to_be_bytes()].concat());
+        header.place(&self.describe(&commit), place.number);
+        header.source_time = Some(statement.map_or(commit.time, |statement| statement.time));
+        header.stamp = place.stamp.cloned();
+        let label = place.label.map(|label| typed("text", Some(label.to_owned())));
+        header.attributes.extend(label.map(|label| (TRACKING_LABEL.to_owned(), label)));
         for name in &self.client.process.settings.attributes {
             let value = match name.as_str() {
                 ROW_ID => typed("text", row_id()),
@@ -214,7 +246,7 @@ impl Capture {
     }
 
     fn offer(&self, message: Message, visit: Visit) -> Result<()> {
-        self.client.judge(message)?.map_or(Ok(()), |(message, _)| visit(message))
+        self.client.judge(message, "captured")?.map_or(Ok(()), |(message, _)| visit(message))
     }
 
     fn offer_row(
@@ -235,7 +267,7 @@ impl Capture {
                 self.offer_wholesale(
                     message::UNSEEN_CHANGE,
                     name,
-                    "a column's type has been dropped or redefined",
+                    ("a column's type has been dropped or redefined", false),
                     place,
                     visit,
                 )?;
@@ -252,11 +284,14 @@ impl Capture {
             let complete = |header: &mut Header| self.complete(header, place, &row_id);
             let outline =
                 &outlines.by_command[usize::from(old.is_some()) + usize::from(new.is_none())];
+            let is_plain = place.statement.is_none()
+                && place.stamp.is_none()
+                && self.client.process.settings.attributes.is_empty();
+            let images =
+                Images { old, new, arena, number: place.number, is_plain, complete: &complete };
+            let message = Message::Outlined(Rc::clone(outline), images);
             self.offer(
-                Message::Outlined(
-                    Rc::clone(outline),
-                    Images { old, new, arena, complete: &complete },
-                ),
+                if place.label.is_some() { Message::Full(message.into_full()?) } else { message },
                 visit,
             )?;
         }
@@ -267,16 +302,22 @@ impl Capture {
         &self,
         command: &str,
         table: &QualifiedName,
-        cause: &str,
+        (cause, is_repeatable): (&str, bool),
         place: &Place,
         visit: Visit,
     ) -> Result<()> {
-        let mut header = Header { tag: place.tag.map(Into::into), ..header(command, table) };
+        let mut header =
+            Header { tag: place.tag.map(Into::into), ..header(&self.database, command, table) };
         self.complete(&mut header, place, &|| None);
         for (name, text) in
             [(message::SOURCE_TABLE, table.to_string()), (message::CAUSE, cause.to_owned())]
         {
             header.attributes.insert(name.to_owned(), typed("text", Some(text)));
+        }
+        if is_repeatable {
+            header
+                .attributes
+                .insert(message::REPEATABLE.to_owned(), typed("text", Some("Y".to_owned())));
         }
         self.offer(
             Message::Full(AnyData::Row(RowLcr { header, ..RowLcr::default() }.into())),
@@ -286,7 +327,10 @@ impl Capture {
 
     fn offer_ddl(&self, mut lcr: DdlLcr, place: &Place, visit: Visit) -> Result<()> {
         (lcr.header.source_database, lcr.header.tag) =
-            (Some(database::current_name()), place.tag.map(Into::into));
+            (Some(self.database.clone()), place.tag.map(Into::into));
+        let author = lcr.logon_user.as_deref().and_then(role::find);
+        lcr.is_trusted =
+            author.is_some_and(|author| role::has_rights_of(author, self.client.process.user));
         self.complete(&mut lcr.header, place, &|| None);
         self.offer(Message::Full(AnyData::Ddl(lcr.into())), visit)
     }
@@ -296,7 +340,8 @@ impl Capture {
             && event.only_table.is_none()
             && event.only_capture.is_none_or(|only| only == self.client.process.id)
             && ![Operation::Drop, Operation::Displace].contains(&event.operation);
-        let Some(table) = event.name.as_ref().filter(|_| is_about_rows) else { return Ok(()) };
+        let name = event.name.as_ref().or(self.remote_names.get(&event.source));
+        let Some(table) = name.filter(|_| is_about_rows) else { return Ok(()) };
         if !self.takes(event.source, &place.commit)? {
             return Ok(());
         }
@@ -304,14 +349,14 @@ impl Capture {
             return self.offer_wholesale(
                 message::UNSEEN_CHANGE,
                 table,
-                &event.statement,
+                (&event.statement, event.is_repeatable),
                 place,
                 visit,
             );
         }
-        self.offer_wholesale(message::TRUNCATE, table, &event.statement, place, visit)?;
+        self.offer_wholesale(message::TRUNCATE, table, (&event.statement, false), place, visit)?;
         let lcr = DdlLcr {
-            header: header("TRUNCATE TABLE", table),
+            header: header(&self.database, "TRUNCATE TABLE", table),
             object_type: Some("TABLE".to_owned()),
             text: event.statement.clone(),
             logon_user: place.statement.as_ref().map(|statement| statement.user.clone()),
@@ -336,13 +381,33 @@ impl Capture {
         {
             return Ok(());
         }
-        let tags = changes.session_tags();
-        let mut tags = tags.iter().chain([&last_tag]).map(Option::as_deref);
-        let mut place =
-            Place { commit, scn, number: 0, tag: tags.next().flatten(), statement: None };
+        let endings = changes.endings();
+        let (mut tags, mut stamps, mut creations, mut label) =
+            (Vec::new(), Vec::new(), Vec::new(), None);
+        for ending in &endings {
+            match ending {
+                Ending::Tag(tag) => tags.push(tag.as_deref()),
+                Ending::Stamp(stamp) => stamps.push(stamp),
+                Ending::Label(given) => label = Some(given.as_str()),
+                Ending::Creation(table, lcr) => creations.push((*table, &**lcr)),
+            }
+        }
+        let (mut tags, mut stamps) =
+            (tags.into_iter().chain([last_tag.as_deref()]), stamps.into_iter());
+        let (tag, stamp) = (tags.next().flatten(), stamps.next());
+        let mut place = Place { commit, number: 0, tag, stamp, label, statement: None };
         let mut arena = Arena::for_transaction();
         changes.replay(player, |change| {
             place.number += 1;
+            let is_made_here = |(table, _): &mut (Oid, _)| match &change {
+                Change::Row { shape, .. } => shape.sources.iter().any(|one| one.source == *table),
+                Change::End(Ending::Creation(made, _)) => made == table,
+                _ => false,
+            };
+            for (_, lcr) in creations.extract_if(.., is_made_here) {
+                self.offer_ddl(lcr.clone(), &place, visit)?;
+                place.number += 1;
+            }
             match change {
                 Change::Row { shape, old, new } => {
                     self.offer_row(shape, [old, new], &place, &arena, visit)?
@@ -350,7 +415,9 @@ impl Capture {
                 Change::Statement(statement) => place.statement = Some(statement),
                 Change::Event { event, .. } => self.offer_event(event, &place, visit)?,
                 Change::Ddl(lcr) => self.offer_ddl(*lcr, &place, visit)?,
-                Change::EndOfTag(_) => place.tag = tags.next().flatten(),
+                Change::End(Ending::Tag(_)) => place.tag = tags.next().flatten(),
+                Change::End(Ending::Stamp(_)) => place.stamp = stamps.next(),
+                Change::End(_) => {}
             }
             arena.reset();
             Ok(())
@@ -361,4 +428,14 @@ impl Capture {
 /// In the three parts of a change table's `xidusn$`, `xidslt$` and `xidseq$`.
 pub fn transaction_id(xid: u64) -> String {
     format!("{}.{}.{}", xid >> 32, (xid >> 16) as u16, xid as u16)
+}
+
+/// Reads what [`transaction_id`] writes.
+pub fn parse_transaction_id(given: &str) -> Option<i64> {
+    let [high, middle, low] = given.split('.').collect::<Vec<_>>()[..] else { return None };
+    Some(
+        i64::from(high.parse::<i32>().ok()?) << 32
+            | i64::from(middle.parse::<u16>().ok()?) << 16
+            | i64::from(low.parse::<u16>().ok()?),
+    )
 }

@@ -272,6 +272,18 @@ impl Condition {
     }
 }
 
+/// A statement without a keyword, wherever that stands outside quotes and comments.
+pub fn without_word(mut text: &str, word: &str) -> String {
+    let mut kept = String::new();
+    while let Some((token, length)) = next_token(text) {
+        if !token.is_some_and(|token| is_one_of(&token, &[word])) {
+            kept.push_str(&text[..length]);
+        }
+        text = &text[length..];
+    }
+    kept + text
+}
+
 /// A subset rule's condition as SQL, and the names that it mentions.
 pub fn on_columns(text: &str) -> Result<(String, Vec<String>)> {
     let tokens = tokenize(text)?;

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::Verdict;
-use crate::change::lcr::{AnyData, Header, RowLcr, Typed, Unit};
+use crate::change::lcr::{AnyData, Header, RowLcr, SourceTransaction, Typed, Unit};
 use crate::pg::memory::Arena;
 use crate::pg::row::Row;
 use crate::pg::{Result, setting};
@@ -16,6 +16,8 @@ pub const UNSEEN_CHANGE: &str = "UNSEEN CHANGE";
 /// Their attributes: the table's name at the source, and what happened there.
 pub const SOURCE_TABLE: &str = "source_table";
 pub const CAUSE: &str = "cause";
+/// Set where the statement in `CAUSE` does the same to a copy of the table.
+pub const REPEATABLE: &str = "repeatable";
 
 /// What the records of one table's rows with one command and tag have in common.
 pub struct Outline {
@@ -47,6 +49,10 @@ pub struct Images<'a> {
     pub old: Option<Row<'a>>,
     pub new: Option<Row<'a>>,
     pub arena: &'a Arena,
+    /// Its place in its transaction.
+    pub number: u64,
+    /// Whether that and its transaction are all that `complete` adds.
+    pub is_plain: bool,
     /// Adds what is particular to this change to the outline's header.
     pub complete: &'a dyn Fn(&mut Header),
 }
@@ -64,8 +70,17 @@ impl Message<'_> {
         }
     }
 
+    pub fn transaction(&self) -> SourceTransaction {
+        let mut header = self.header().cloned().unwrap_or_default();
+        if let Self::Outlined(_, images) = self {
+            (images.complete)(&mut header);
+        }
+        let Header { source_database, transaction_id, commit_scn, commit_time, .. } = header;
+        SourceTransaction { source_database, source_id: transaction_id, commit_scn, commit_time }
+    }
+
     pub fn into_full(self) -> Result<AnyData> {
-        let (outline, Images { old, new, arena, complete }) = match self {
+        let (outline, Images { old, new, arena, complete, .. }) = match self {
             Self::Outlined(outline, images) => (outline, images),
             Self::Full(data) => return Ok(data),
         };

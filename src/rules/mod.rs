@@ -15,6 +15,7 @@ use self::message::{Message, Outline};
 use self::routine::Callable;
 use crate::catalog::processes::Process;
 use crate::catalog::rules::{self, Rule};
+use crate::catalog::trails;
 use crate::change::lcr::{AnyData, DdlLcr, Header, RowLcr};
 use crate::pg::datum::ToSql;
 use crate::pg::text::QualifiedName;
@@ -200,11 +201,12 @@ impl Client {
         Ok(found)
     }
 
-    /// Whether it may take some row changes of a table of this database.
+    /// Whether it may take some row changes of one of its source's tables.
     pub fn may_take(&self, table: &QualifiedName) -> Result<bool> {
+        let database = self.process.source_name()?;
         for command in ["INSERT", "UPDATE", "DELETE"] {
             for tag in [None, Some(vec![0])] {
-                let header = Header { tag, ..capture::header(command, table) };
+                let header = Header { tag, ..capture::header(&database, command, table) };
                 if self
                     .candidates(&AnyData::Row(RowLcr { header, ..RowLcr::default() }.into()))?
                     .may_pass()
@@ -216,7 +218,7 @@ impl Client {
         Ok(false)
     }
 
-    fn verdict(&self, outline: &Rc<Outline>) -> Result<Verdict> {
+    fn work_out(&self, outline: &Rc<Outline>) -> Result<Verdict> {
         let candidates = self.candidates(&AnyData::Row(
             RowLcr { header: outline.lcr.header.clone(), ..RowLcr::default() }.into(),
         ))?;
@@ -239,21 +241,33 @@ impl Client {
     }
 
     #[inline]
-    pub fn judge<'a>(&self, message: Message<'a>) -> Result<Option<Passed<'a>>> {
+    fn verdict(&self, outline: &Rc<Outline>) -> Result<Verdict> {
+        let id = self.process.id;
+        let known = outline
+            .verdicts
+            .borrow()
+            .iter()
+            .find(|(of, _)| *of == id)
+            .map(|(_, verdict)| verdict.clone());
+        known.map_or_else(
+            || {
+                self.work_out(outline)
+                    .inspect(|verdict| outline.verdicts.borrow_mut().push((id, verdict.clone())))
+            },
+            Ok,
+        )
+    }
+
+    /// Whether it takes all records of an outline just as they are.
+    pub fn passes_unchanged(&self, outline: &Rc<Outline>) -> Result<bool> {
+        Ok(matches!(self.verdict(outline)?, Verdict::Pass(passed, _) if passed.lcr == outline.lcr))
+    }
+
+    /// A record that is being tracked gets an entry, which has `action` if it is taken.
+    #[inline]
+    pub fn judge<'a>(&self, message: Message<'a>, action: &str) -> Result<Option<Passed<'a>>> {
         if let Message::Outlined(outline, images) = &message {
-            let known = outline
-                .verdicts
-                .borrow()
-                .iter()
-                .find(|(id, _)| *id == self.process.id)
-                .map(|(_, verdict)| verdict.clone());
-            let verdict = match known {
-                Some(known) => known,
-                None => self.verdict(outline).inspect(|verdict| {
-                    outline.verdicts.borrow_mut().push((self.process.id, verdict.clone()))
-                })?,
-            };
-            match verdict {
+            match self.verdict(outline)? {
                 Verdict::Skip => return Ok(None),
                 Verdict::Pass(outline, rule) => {
                     return Ok(Some((Message::Outlined(outline, *images), rule)));
@@ -261,10 +275,15 @@ impl Client {
                 Verdict::Examine => {}
             }
         }
-        self.examine(message.into_full()?)
+        let tracked = message.header().filter(|header| header.label().is_some()).cloned();
+        let passed = self.examine(message.into_full()?)?;
+        let action = if passed.is_some() { action } else { "left out by its rules" };
+        tracked.iter().try_for_each(|header| trails::record(&self.process, header, action))?;
+        Ok(passed)
     }
 
-    fn examine<'a>(&self, mut message: AnyData) -> Result<Option<Passed<'a>>> {
+    /// The same without the tracking.
+    pub fn examine<'a>(&self, mut message: AnyData) -> Result<Option<Passed<'a>>> {
         let candidates = self.candidates(&message)?;
         // What happens to a whole table happens to the rows that a condition picks, too.
         let is_wholesale = matches!(&message, AnyData::Row(lcr) if [message::TRUNCATE, message::UNSEEN_CHANGE].contains(&&*lcr.header.command_type));

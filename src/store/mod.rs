@@ -9,6 +9,7 @@ pub mod functions;
 pub mod layout;
 pub mod limits;
 pub mod load;
+pub mod locking;
 pub mod net;
 mod output;
 pub mod positions;

@@ -121,7 +121,7 @@ impl Writer {
         match change {
             Change::Row { shape, old, new } => self.write_row(shape, old, new)?,
             Change::Event { event, shape } => self.write_event(&event, shape)?,
-            Change::Ddl(_) | Change::EndOfTag(_) => {}
+            Change::Ddl(_) | Change::End(_) => {}
             Change::Statement(Statement { time, user, context, .. }) => {
                 let context = context.as_deref().map(Bytes::text);
                 self.stamp.statement =

@@ -9,7 +9,8 @@ use crate::rules::routine::Callable;
 use crate::store::run_ddl;
 
 const ADMIN_SCHEMA: &str = "cdc_streams_adm";
-const SCHEMAS: &str = "cdc_streams_adm, cdc_apply_adm, cdc_rule_adm, cdc_aqadm";
+const SCHEMAS: &str =
+    "cdc_streams_adm, cdc_apply_adm, cdc_rule_adm, cdc_aqadm, cdc_propagation_adm, cdc_comparison";
 
 pub fn arguments(call: &Call) -> Arguments<'_> {
     Arguments::new(call, Family::Streams)
@@ -28,7 +29,7 @@ pub fn refuse_link(arguments: Arguments, parameter: &str) -> Result<()> {
     match arguments.text(parameter)? {
         None => Ok(()),
         Some(_) => Err(Error::unsupported(format!("{parameter} is not available"))
-            .hint("Leave it out. To apply to another database, make the target a foreign table.")),
+            .hint("Leave it out. To apply to another database, use a propagation, or make the target a foreign table.")),
     }
 }
 

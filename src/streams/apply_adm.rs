@@ -1,31 +1,27 @@
 //! `cdc_apply_adm`: apply processes, and what they are told about tables and rules.
 
-use std::time::{Duration, Instant};
-
 use super::access::{self, arguments, invalid, is_true, object_name, refuse_link};
+use super::cutover::Patience;
 use super::processes::{self, alter_option, named};
 use super::rule_adm;
-use crate::apply::tuning::Tuning;
+use crate::apply::tuning::{self, Floor, Tuning};
 use crate::arguments::Arguments;
 use crate::catalog::applying::{self, ANY_APPLY, Place, Topic};
-use crate::catalog::processes::{self as catalog, Kind, Process};
-use crate::catalog::{self as internal, sets};
+use crate::catalog::paths;
+use crate::catalog::processes::{Kind, Process};
 use crate::pg::call::Call;
 use crate::pg::relation::{self, Relation};
 use crate::pg::text::QualifiedName;
-use crate::pg::{Error, Result, SqlState, database, process, role};
-use crate::queue;
+use crate::pg::{Error, Result, SqlState, role};
 use crate::rules::message::{TRUNCATE, UNSEEN_CHANGE};
-use crate::worker::waiting;
 
 const NAME: &str = "apply_name";
 const LINK: &str = "apply_database_link";
 const APPLY: [Kind; 1] = [Kind::Apply];
-const IDLE_PARAMETERS: [&str; 8] = [
+const IDLE_PARAMETERS: [&str; 7] = [
     "_hash_table_size",
     "allow_duplicate_rows",
     "commit_serialization",
-    "parallelism",
     "startup_seconds",
     "trace_level",
     "txn_lcr_spill_threshold",
@@ -101,12 +97,12 @@ pub fn set_parameter(call: &Call) -> Result<()> {
     processes::set_parameter(
         arguments(call),
         named(arguments(call), NAME, &APPLY)?.1,
-        &["disable_on_error"],
+        &["disable_on_error", "parallelism"],
         &IDLE_PARAMETERS,
     )
 }
 
-fn set_for_all(
+pub fn set_for_all(
     topic: Topic,
     table: &QualifiedName,
     qualifier: &str,
@@ -124,7 +120,7 @@ pub fn set_instantiation_scn(call: &Call) -> Result<()> {
         access::database_name(arguments, "source_database_name")?,
     )?;
     let scn = arguments.whole_number("instantiation_scn", i64::MAX, 23605)?;
-    if database == database::current_name() && scn > Some(super::session::scn()?) {
+    if database == paths::global_name()? && scn > Some(super::session::scn()?) {
         return Err(invalid(
             "instantiation_scn is in the future, and would have changes skipped",
             "Pass one from cdc_flashback.get_system_change_number.",
@@ -137,22 +133,13 @@ pub fn set_instantiation_scn(call: &Call) -> Result<()> {
         }
         _ => QualifiedName { schema: String::new(), name: String::new() },
     };
-    if call.has("recursive") && is_true(arguments, "recursive")? {
-        for within in applying::settings(ANY_APPLY, role::current())? {
-            if within.kind == Topic::Instantiation
-                && within.qualifier == database
-                && (scope.schema.is_empty() || within.schema == scope.schema)
-            {
-                set_for_all(
-                    Topic::Instantiation,
-                    &QualifiedName { schema: within.schema, name: within.name },
-                    &database,
-                    None::<&i64>,
-                )?;
-            }
-        }
-    }
-    set_for_all(Topic::Instantiation, &scope, &database, scn.as_ref())
+    let recursive = call.has("recursive") && is_true(arguments, "recursive")?;
+    tuning::set_floor(
+        &database,
+        &scope,
+        scn.map(|scn| Floor { scn, unseen: None }).as_ref(),
+        recursive,
+    )
 }
 
 pub fn set_dml_handler(call: &Call) -> Result<()> {
@@ -200,9 +187,11 @@ fn columns_of(table: &QualifiedName) -> Result<Vec<String>> {
 
 /// The names in `column_list` or `column_table`, of which a call has one.
 pub fn column_names(arguments: Arguments) -> Result<Option<Vec<String>>> {
-    let given = match arguments.call().has("column_table") {
+    let parameter =
+        if arguments.call().has("column_table") { "column_table" } else { "column_list" };
+    let given = match arguments.call().type_of(parameter)? != crate::pg::types::TEXTOID {
         true => arguments
-            .optional::<Vec<Option<String>>>("column_table")?
+            .optional::<Vec<Option<String>>>(parameter)?
             .map(|names| names.into_iter().flatten().collect::<Vec<_>>().join(",")),
         false => arguments.text("column_list")?,
     };
@@ -222,7 +211,7 @@ pub fn column_names(arguments: Arguments) -> Result<Option<Vec<String>>> {
 }
 
 /// The same for an existing table, where `*` stands for all.
-fn target_columns(arguments: Arguments) -> Result<(QualifiedName, Option<Vec<String>>)> {
+pub fn target_columns(arguments: Arguments) -> Result<(QualifiedName, Option<Vec<String>>)> {
     refuse_link(arguments, LINK)?;
     let table = object_name(arguments, "object_name")?;
     let Some(names) = column_names(arguments)? else { return Ok((table, None)) };
@@ -293,31 +282,7 @@ pub fn set_execute(call: &Call) -> Result<()> {
 
 /// Returns once everything that committed before the call has been applied, or is in the error queue.
 pub fn wait_for_apply(call: &Call) -> Result<()> {
-    let arguments = arguments(call);
-    let process = processes::find(&arguments.name(NAME)?, &APPLY)?;
+    let process = processes::find(&arguments(call).name(NAME)?, &APPLY)?;
     access::check_acts_for(process.user, &process)?;
-    let (began, timeout): (_, Duration) =
-        (Instant::now(), arguments.required("timeout", arguments.optional("timeout")?)?);
-    let is_captured = process.settings.takes_captured;
-    for capture in catalog::of_queue(process.queue_id)?
-        .iter()
-        .filter(|other| is_captured && other.kind == Kind::Capture)
-    {
-        waiting::for_capture(&sets::get(capture.id)?, timeout.saturating_sub(began.elapsed()))?;
-    }
-    loop {
-        // In the order in which messages move on.
-        let is_done = (is_captured
-            || !queue::get(process.queue_id)?.has_messages(&process.name)?)
-            && !applying::has_backlog(process.id)?;
-        let set = sets::get(process.id)?;
-        waiting::stop_error(&set)?.map_or(Ok(()), Err)?;
-        match () {
-            _ if is_done => return Ok(()),
-            _ if internal::is_announced(set.id) => return Err(waiting::not_committed(&set)),
-            _ if !set.is_enabled => return Err(waiting::disabled_error(&set)),
-            _ if began.elapsed() >= timeout => return Err(waiting::timed_out(&set)?),
-            _ => process::wait(Duration::from_millis(5)),
-        }
-    }
+    Patience::of(call)?.wait_for(&process)
 }

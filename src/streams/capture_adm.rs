@@ -4,13 +4,14 @@ use super::access::{self, arguments, invalid, is_true};
 use super::processes::{self, draft, named};
 use crate::arguments::Arguments;
 use crate::catalog::processes::{self as catalog, Kind, Process};
-use crate::catalog::{sets, sources};
+use crate::catalog::{paths, remote, sets, sources};
 use crate::pg::call::Call;
 use crate::pg::datum::Numeric;
 use crate::pg::spi::Sees;
 use crate::pg::text::QualifiedName;
-use crate::pg::{Error, Result, Timestamp, database, relation, role};
-use crate::publish::coverage;
+use crate::pg::{Error, Result, Timestamp, database, link, relation, role, text};
+use crate::publish::{change_sources, coverage};
+use crate::remote::Link;
 use crate::rules::capture::{ROW_ID, STATEMENT_ATTRIBUTES, THREAD};
 
 const NAME: &str = "capture_name";
@@ -24,16 +25,45 @@ const IDLE_PARAMETERS: [&str; 6] = [
     "write_alert_log",
 ];
 
-fn only_local(what: &str) -> Error {
-    Error::unsupported(format!("{what} is not available: a capture reads its own database's log"))
-        .hint("Leave it out.")
+/// Gives a downstream capture its change source, and the name that its records have.
+fn connect(process: &mut Process, link: String) -> Result<()> {
+    link::hide_statement();
+    let source = change_sources::draft(
+        processes::source_of(&process.name),
+        remote::Kind::AutoLogOnline,
+        link,
+        process.user,
+    );
+    let link = Link::to_primary(&source)?;
+    let mut server = link.connect()?;
+    let name = match link.is_connection_string() {
+        true => server.value("current_database()")?,
+        false => text::parse_name(&link.given)?.join("."),
+    };
+    if name == paths::global_name()? {
+        return Err(invalid(
+            format!("the source has this database's name, \"{name}\""),
+            "Pass a foreign server, whose name the records then have. Or call cdc_streams_adm.set_global_name.",
+        ));
+    }
+    (process.settings.source_database, process.settings.first_scn) =
+        (Some(name), server.head()?.0 as i64 - 1);
+    change_sources::create(&source)
+}
+
+fn not_downstream(what: &str) -> Error {
+    Error::unsupported(format!("{what} is not available for a downstream capture"))
+        .hint("Leave it out, or capture at the source.")
 }
 
 /// `lowest` is the first SCN that the capture can still deliver.
 fn take_options(arguments: Arguments, process: &mut Process, lowest: i64) -> Result<()> {
     processes::take_rule_sets(arguments, process)?;
-    if is_true(arguments, "use_database_link")? {
-        return Err(only_local("use_database_link"));
+    if is_true(arguments, "use_database_link")? && !process.is_downstream() {
+        return Err(invalid(
+            "use_database_link is for a downstream capture",
+            "Leave it out, or create a capture with a link as its source_database.",
+        ));
     }
     let settings = &mut process.settings;
     for parameter in ["first_scn", "start_scn"] {
@@ -73,17 +103,20 @@ fn draft_named(arguments: Arguments, kind: Kind) -> Result<Process> {
 
 pub fn create(call: &Call) -> Result<()> {
     let arguments = arguments(call);
-    if access::database_name(arguments, "source_database")?
-        .is_some_and(|name| name != database::current_name())
-    {
-        return Err(only_local("another source_database"));
-    }
+
     if arguments.keyword("logfile_assignment", &[("implicit", false), ("explicit", true)], 23605)?
         == Some(true)
     {
-        return Err(only_local("an explicit logfile_assignment"));
+        return Err(Error::unsupported("a capture cannot be given log files")
+            .hint("Leave logfile_assignment out."));
     }
     let mut process = draft_named(arguments, Kind::Capture)?;
+    let own_names = [paths::global_name()?, database::current_name()];
+    if access::database_name(arguments, "source_database")?
+        .is_some_and(|name| !own_names.contains(&name))
+    {
+        connect(&mut process, arguments.text("source_database")?.unwrap_or_default())?;
+    }
     let lowest = process.settings.first_scn;
     take_options(arguments, &mut process, lowest)?;
     processes::create(process).map(drop)
@@ -105,6 +138,9 @@ pub fn alter(call: &Call) -> Result<()> {
     if let Some((user, queue)) =
         access::user(arguments, "capture_user")?.zip(process.settings.queue.as_ref())
     {
+        if process.is_downstream() {
+            return Err(not_downstream("another capture_user"));
+        }
         processes::usable_queue(queue, process.kind, user)?;
         process.user = user;
     }
@@ -139,6 +175,9 @@ pub fn include_extra_attribute(call: &Call) -> Result<()> {
         STATEMENT_ATTRIBUTES.into_iter().chain([ROW_ID, THREAD]).map(|name| (name, name)).collect();
     let name = arguments
         .required("attribute_name", arguments.keyword("attribute_name", &choices, 23605)?)?;
+    if process.is_downstream() && name != THREAD {
+        return Err(not_downstream(&format!("the attribute {name}")));
+    }
     match arguments.optional("include")?.unwrap_or(true) {
         true => process.settings.attributes.insert(name.to_owned()),
         false => process.settings.attributes.remove(name),
@@ -175,4 +214,15 @@ pub fn abort(call: &Call) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// For a script that is about to add rules for several busy tables.
+pub fn lock_sources(call: &Call) -> Result<()> {
+    let mut tables = Vec::new();
+    for scope in super::propagation_adm::scopes(arguments(call))? {
+        for table in super::resolution::tables_within(&scope)? {
+            tables.extend(sources::readers(table)?.is_empty().then_some(table));
+        }
+    }
+    crate::store::locking::for_capture(&tables, false)
 }

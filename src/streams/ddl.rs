@@ -1,10 +1,11 @@
 //! The event trigger that puts DDL statements in the log for captures.
 
 use crate::catalog::processes::{self, Kind};
-use crate::catalog::{home, statements};
+use crate::catalog::{blueprints, home, statements};
+use crate::change::Ending;
 use crate::change::lcr::{DdlLcr, Header};
 use crate::pg::event::{self, Command};
-use crate::pg::{Result, relation, role};
+use crate::pg::{Result, relation, role, setting};
 use crate::reader::notes;
 use crate::store;
 
@@ -14,7 +15,18 @@ pub fn on_event(command: &Command) -> Result<()> {
     if is_drop != (command.event == "sql_drop")
         || store::runs_own_ddl()
         || home::origin()? != home::Origin::Here
-        || !processes::all()?.iter().any(|process| process.kind == Kind::Capture)
+    {
+        return Ok(());
+    }
+    if command.tag.ends_with(" TABLE") && !is_drop {
+        statements::made_or_altered()?
+            .iter()
+            .find_map(|object| object.table)
+            .map_or(Ok(()), super::resolution::follow)?;
+    }
+    if !processes::all()?
+        .iter()
+        .any(|process| process.kind == Kind::Capture && !process.is_downstream())
     {
         return Ok(());
     }
@@ -33,7 +45,7 @@ pub fn on_event(command: &Command) -> Result<()> {
         .map(|table| (table.schema, table.name))
         .or(object.schema.clone().zip(object.table_name));
     let (base_table_owner, base_table_name) = base_table.unzip();
-    notes::log_ddl(DdlLcr {
+    let mut lcr = DdlLcr {
         header: Header {
             command_type: command.tag.clone(),
             object_owner: object.schema,
@@ -45,7 +57,22 @@ pub fn on_event(command: &Command) -> Result<()> {
         logon_user: Some(role::name(role::current())),
         current_schema: relation::current_schema(),
         search_path: Some(super::access::search_path()),
+        formats: setting::get(c"TimeZone").zip(setting::get(c"DateStyle")),
+        is_trusted: false,
         base_table_owner,
         base_table_name,
-    })
+    };
+    // Its query could give other rows elsewhere, and its own come as records.
+    match object
+        .table
+        .filter(|_| ["CREATE TABLE AS", "SELECT INTO"].contains(&command.tag.as_str()))
+    {
+        Some(table) => {
+            (lcr.header.command_type, lcr.text) =
+                ("CREATE TABLE".to_owned(), blueprints::bare_table(table)?);
+            notes::log_statement()?;
+            notes::end(Ending::Creation(table, lcr.into()))
+        }
+        None => notes::log_ddl(lcr),
+    }
 }

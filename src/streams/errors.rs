@@ -12,25 +12,15 @@ use crate::pg::call::{Call, Record};
 use crate::pg::spi::{self, Sees, Sql};
 use crate::pg::text::oracle_name;
 use crate::pg::{Error, Result, SqlState, error, role, xact};
-use crate::rules::capture::transaction_id;
+use crate::rules::capture::{parse_transaction_id, transaction_id};
 use crate::rules::message::Message;
 
 const ID: &str = "local_transaction_id";
 
-/// Reads what [`transaction_id`] writes.
-fn parse_id(given: &str) -> Option<i64> {
-    let [high, middle, low] = given.split('.').collect::<Vec<_>>()[..] else { return None };
-    Some(
-        i64::from(high.parse::<i32>().ok()?) << 32
-            | i64::from(middle.parse::<u16>().ok()?) << 16
-            | i64::from(low.parse::<u16>().ok()?),
-    )
-}
-
 /// One that the caller may see, and its apply.
 fn find(arguments: Arguments) -> Result<(StoredTransaction, Process)> {
     let given = arguments.required(ID, arguments.text(ID)?)?;
-    let transaction = parse_id(&given).map_or(Ok(None), applying::peek_error)?;
+    let transaction = parse_transaction_id(&given).map_or(Ok(None), applying::peek_error)?;
     let process =
         transaction.as_ref().map_or(Ok(None), |found| catalog::find_by_id(found.process_id))?;
     transaction.zip(process.filter(|process| role::acts_for(process.user))).ok_or_else(|| {

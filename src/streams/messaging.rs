@@ -66,7 +66,7 @@ fn dequeue(call: &Call) -> Result<Option<AnyData>> {
         .client
         .as_ref()
         .map(|client| &client.process)
-        .filter(|process| process.kind == Kind::Apply)
+        .filter(|process| process.kind != Kind::Dequeue)
     {
         return Err(Error::wrong_state(format!("the messages are for {apply}"))
             .hint("Dequeue as a subscriber or a messaging client."));

@@ -5,11 +5,17 @@ mod apply_adm;
 mod aq;
 mod aqadm;
 mod capture_adm;
+mod comparison;
+mod cutover;
 mod ddl;
 mod errors;
 mod lcr;
+mod maintain;
 mod messaging;
 mod processes;
+mod propagation_adm;
+mod removal;
+mod resolution;
 mod rule_adm;
 mod session;
 mod streams_adm;
@@ -28,6 +34,7 @@ export! {
     cdc_set_capture_parameter = capture_adm::set_parameter,
     cdc_include_extra_attribute = capture_adm::include_extra_attribute,
     cdc_prepare_instantiation = capture_adm::prepare,
+    cdc_lock_sources = capture_adm::lock_sources,
     cdc_abort_instantiation = capture_adm::abort,
     cdc_create_apply = apply_adm::create,
     cdc_alter_apply = apply_adm::alter,
@@ -42,6 +49,22 @@ export! {
     cdc_set_enqueue_destination = apply_adm::set_enqueue_destination,
     cdc_set_execute = apply_adm::set_execute,
     cdc_wait_for_apply = apply_adm::wait_for_apply,
+    cdc_set_update_conflict_handler = resolution::set_update_handler,
+    cdc_set_conflict_resolution = resolution::set_method,
+    cdc_create_propagation = propagation_adm::create,
+    cdc_alter_propagation = propagation_adm::alter,
+    cdc_start_propagation = propagation_adm::start,
+    cdc_stop_propagation = propagation_adm::stop,
+    cdc_drop_propagation = propagation_adm::remove,
+    cdc_schedule_propagation = propagation_adm::schedule,
+    cdc_unschedule_propagation = propagation_adm::unschedule,
+    cdc_instantiate = propagation_adm::instantiate,
+    cdc_set_global_name = propagation_adm::set_global_name,
+    cdc_wait_for_destination = cutover::wait_for_destination,
+    cdc_synchronize_sequences = cutover::synchronize_sequences,
+    cdc_maintain = maintain::run,
+    cdc_remove_streams_configuration = removal::run,
+    cdc_set_message_tracking = session::set_tracking,
     cdc_execute_error = errors::execute,
     cdc_execute_all_errors = errors::execute_all,
     cdc_delete_error = errors::delete,
@@ -75,7 +98,10 @@ export! {
     cdc_get_system_change_number = session::system_change_number,
     cdc_get_streams_name = session::streams_name,
     cdc_get_streams_type = session::streams_type,
+    cdc_receive = propagation_adm::receive,
+    cdc_get_message_tracking = session::get_tracking,
     cdc_execute_row = session::execute_row,
     cdc_execute_ddl = session::execute_ddl,
 }
+export!(@via crate::pg::trigger::fire, cdc_on_row_change, crate::apply::latest::on_change);
 export!(@via crate::pg::event::fire, cdc_on_streams_ddl, ddl::on_event);

@@ -1,11 +1,11 @@
-//! What captures, applies and messaging clients have in common: making, finding and dropping them.
+//! What the processes of Streams have in common: making, finding and dropping them.
 
 use super::access::{self, arguments, invalid, is_true};
 use super::rule_adm;
 use crate::arguments::Arguments;
 use crate::catalog::processes::{self, Kind, Process, Settings};
 use crate::catalog::sets::{self, ChangeSet, NewSet, Vendor};
-use crate::catalog::{applying, rules};
+use crate::catalog::{applying, parcels, paths, remote, rules};
 use crate::pg::call::Call;
 use crate::pg::lock::Mode;
 use crate::pg::text::QualifiedName;
@@ -16,10 +16,14 @@ use crate::worker::prerequisites;
 
 /// Finds a queue that `user` may use as such a process does.
 pub fn usable_queue(name: &QualifiedName, kind: Kind, user: Oid) -> Result<Queue> {
-    let queue = queue::find(name)?.filter(Queue::holds_anydata).ok_or_else(|| {
+    let suits = |queue: &Queue| kind == Kind::Propagation || queue.holds_anydata();
+    let queue = queue::find(name)?.filter(suits).ok_or_else(|| {
         Error::new(
             SqlState::ERRCODE_UNDEFINED_OBJECT,
-            format!("there is no queue {name} of anydata"),
+            format!(
+                "there is no queue {name}{}",
+                if kind == Kind::Propagation { "" } else { " of anydata" }
+            ),
         )
         .oracle(24010)
         .hint("Create it with cdc_streams_adm.set_up_queue.")
@@ -50,7 +54,7 @@ pub fn draft(
         tag: (kind == Kind::Apply).then(|| vec![0]),
         ..Settings::default()
     };
-    let is_enabled = matches!(kind, Kind::SyncCapture | Kind::Dequeue);
+    let is_enabled = matches!(kind, Kind::SyncCapture | Kind::Dequeue | Kind::Propagation);
     let queue_id = usable_queue(queue, kind, user)?.id;
     Ok(Process {
         id: 0,
@@ -65,17 +69,31 @@ pub fn draft(
     })
 }
 
+pub fn make_up_name(kind: Kind) -> Result<String> {
+    Ok(format!("{}${}", kind.noun().replace(' ', "_"), rules::next_number()?))
+}
+
+/// The name of the change source of a downstream capture.
+pub fn source_of(capture: &str) -> String {
+    format!("{capture}$source")
+}
+
 fn is_consumer(process: &Process) -> bool {
     !process.kind.captures() && !process.settings.takes_captured
 }
 
 pub fn create(mut process: Process) -> Result<Process> {
-    if process.kind == Kind::Apply {
+    if [Kind::Apply, Kind::Propagation].contains(&process.kind) || process.is_downstream() {
         prerequisites::check_preloaded()?;
     }
+    if process.kind == Kind::Propagation {
+        super::propagation_adm::prepare(&mut process)?;
+    }
+    let source =
+        if process.is_downstream() { source_of(&process.name) } else { "hotlog_source".to_owned() };
     let new = NewSet {
         name: &process.name,
-        source: "hotlog_source",
+        source: &source,
         publisher: process.user,
         vendor: Vendor::Streams,
         is_synchronous: false,
@@ -93,7 +111,10 @@ pub fn create(mut process: Process) -> Result<Process> {
     })?;
     process.id = set.id;
     let mut set = ChangeSet { is_enabled: process.is_enabled, ..set };
-    if process.kind == Kind::Capture {
+    if process.kind == Kind::Propagation {
+        paths::add_outbound(process.id)?;
+    }
+    if process.kind == Kind::Capture && !process.is_downstream() {
         publish::tables::claim_slot(&mut set)?;
     }
     if process.is_enabled {
@@ -102,14 +123,14 @@ pub fn create(mut process: Process) -> Result<Process> {
     if is_consumer(&process) {
         queue::get(process.queue_id)?.add_consumer(&process.name, process.user)?;
     }
-    if process.settings.takes_captured {
+    if process.gets_captured() {
         // The lock keeps a capture from storing more for nobody.
         for capture in processes::of_queue(process.queue_id)?
             .iter()
             .filter(|other| other.kind == Kind::Capture)
         {
             sets::lock(capture.id, Mode::Exclusive)?;
-            applying::hand_over(capture.id, process.id)?;
+            parcels::hand_over(capture.id, process.id)?;
         }
     }
     save(&process).map(|()| process)
@@ -221,7 +242,7 @@ pub fn stop(arguments: Arguments, parameter: &str, kind: Kind) -> Result<()> {
 }
 
 pub fn remove(process: &Process, drops_rule_sets: bool) -> Result<()> {
-    let (set, process) = lock(process)?;
+    let (mut set, process) = lock(process)?;
     if !applying::errors(process.id)?.is_empty() {
         return Err(Error::new(
             SqlState::ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST,
@@ -234,7 +255,10 @@ pub fn remove(process: &Process, drops_rule_sets: bool) -> Result<()> {
         queue::get(process.queue_id)?.remove_consumer(&process.name)?;
     }
     coverage::release_all(&process)?;
-    crate::catalog::parked::remove_all(set.id)?;
+    sets::give_up_slot(&mut set)?;
+    if process.is_downstream() {
+        remote::delete_source(&set.source_name)?;
+    }
     processes::delete(process.id)?;
     sets::delete(&set)?;
     for rule_set in
@@ -266,10 +290,10 @@ pub fn release_queue(queue: &Queue, cascade: bool) -> Result<()> {
         }
         remove(&process, false)?;
     }
-    Ok(())
+    paths::remove_inbound(queue.id)
 }
 
-/// `effective` are the parameters that take Y or N, and `idle` those that mean nothing here.
+/// `idle` are the parameters that mean nothing here.
 pub fn set_parameter(
     arguments: Arguments,
     mut process: Process,
@@ -278,6 +302,23 @@ pub fn set_parameter(
 ) -> Result<()> {
     let name = arguments.required("parameter", arguments.text("parameter")?)?.to_ascii_lowercase();
     let value = match () {
+        _ if effective.contains(&name.as_str()) && name == "parallelism" => {
+            let parse = |given: String| {
+                given
+                    .parse()
+                    .ok()
+                    .filter(|count| (1..=64).contains(count))
+                    .map(|count: u8| count.to_string())
+            };
+            let count = arguments.text("value")?.map(parse);
+            count
+                .map(|count| {
+                    count.ok_or_else(|| {
+                        invalid("invalid parallelism", "Pass a whole number from 1 to 64.")
+                    })
+                })
+                .transpose()?
+        }
         _ if effective.contains(&name.as_str()) => {
             arguments.flag("value")?.map(|is_on| if is_on { "Y" } else { "N" }.to_owned())
         }

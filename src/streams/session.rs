@@ -1,6 +1,7 @@
 //! What code in a session or a handler asks of Streams: tags, SCNs, and executing a record.
 
 use super::access::{arguments, invalid};
+use crate::apply::conflict::Executor;
 use crate::apply::tuning::Tuning;
 use crate::apply::{self, statement};
 use crate::arguments::Arguments;
@@ -10,7 +11,7 @@ use crate::change::lcr::{DdlLcr, RowLcr};
 use crate::pg::call::Call;
 use crate::pg::datum::Numeric;
 use crate::pg::text::oracle_name;
-use crate::pg::{Error, Result, role, wal};
+use crate::pg::{Error, Result, role, setting, wal};
 use crate::reader::tags;
 
 const LONGEST_TAG: usize = 2000;
@@ -59,13 +60,35 @@ pub fn streams_type(_: &Call) -> Result<Option<&'static str>> {
 /// In a handler, the record is executed as the apply would have.
 pub fn execute_row(call: &Call) -> Result<()> {
     let lcr: RowLcr = arguments(call).required("self", call.get("self")?)?;
-    match apply::running() {
-        Some(apply) => statement::execute(&lcr, Some(role::current()), &apply.tuning),
-        None => statement::execute(&lcr, None, &Tuning::load(ANY_APPLY, role::current())?),
+    let (running, own) = (apply::running(), || Tuning::load(ANY_APPLY, role::current()));
+    let own = running.is_none().then(own).transpose()?.unwrap_or_default();
+    let apply = running.as_ref().map(|apply| (&*apply.process().name, role::current()));
+    let tuning = running.as_ref().map_or(&own, |apply| &apply.tuning);
+    match call.get("conflict_resolution")? {
+        Some(true) => Executor { apply, tuning }.execute(&lcr),
+        _ => statement::execute(&lcr, apply.map(|(_, user)| user), tuning),
     }
+}
+
+pub fn set_tracking(call: &Call) -> Result<()> {
+    if arguments(call).whole_number("actions", 3, 23605)?.is_some_and(|actions| actions != 2) {
+        Error::remark(
+            "actions has no effect: the entries are in cdc_dictionary.v$streams_message_tracking",
+        )
+        .notice();
+    }
+    setting::set_for_process(
+        c"pg_cdc.tracking_label",
+        &arguments(call).text("tracking_label")?.unwrap_or_default(),
+    );
+    Ok(())
+}
+
+pub fn get_tracking(_: &Call) -> Result<Option<String>> {
+    Ok(crate::settings::tracking_label())
 }
 
 pub fn execute_ddl(call: &Call) -> Result<()> {
     let lcr: DdlLcr = arguments(call).required("self", call.get("self")?)?;
-    apply::execute_ddl(&lcr, apply::running().map(|_| role::current()))
+    apply::ddl::execute(&lcr, apply::running().map(|_| role::current()))
 }

@@ -1,7 +1,7 @@
 //! `cdc_streams_adm`'s rules for tables, schemas, the database, subsets and messages.
 
 use super::access::{self, arguments, invalid, is_true};
-use super::{processes, rule_adm};
+use super::{processes, propagation_adm, rule_adm};
 use crate::arguments::Arguments;
 use crate::catalog::processes::{self as catalog, Kind, Process};
 use crate::catalog::rules::{self, Definition, Purpose, Subset};
@@ -11,6 +11,8 @@ use crate::pg::text::{self, MAX_NAME_LENGTH, QualifiedName, oracle_name, quote_l
 use crate::pg::types::Type;
 use crate::pg::{Error, Result, SqlState, database, relation, role};
 use crate::rules::condition;
+
+const SOURCE_QUEUE: &str = "source_queue_name";
 
 /// A name of the caller's that `insert` finds free, and what that gives.
 fn make_up<T>(
@@ -32,6 +34,9 @@ fn make_up<T>(
 }
 
 fn kind(arguments: Arguments) -> Result<Kind> {
+    if arguments.call().has(SOURCE_QUEUE) {
+        return Ok(Kind::Propagation);
+    }
     arguments.required("streams_type", arguments.keyword("streams_type", Kind::ALL, 23605)?)
 }
 
@@ -45,15 +50,35 @@ struct Recipient {
 impl Recipient {
     /// `takes_captured` is for an apply that has to be created.
     fn of(arguments: Arguments, is_positive: bool, takes_captured: bool) -> Result<Self> {
-        let (kind, queue) = (kind(arguments)?, arguments.owned_name("queue_name")?);
+        let kind = kind(arguments)?;
+        let (queue, address) = match (kind, arguments.call().has(SOURCE_QUEUE)) {
+            (_, true) => (
+                arguments.owned_name(SOURCE_QUEUE)?,
+                Some(propagation_adm::address_in(arguments, "destination_queue_name")?),
+            ),
+            (Kind::Propagation, _) => {
+                return Err(invalid(
+                    "a propagation's rules need its two queues",
+                    "Use one of the add_*_propagation_rules calls.",
+                ));
+            }
+            _ => (arguments.owned_name("queue_name")?, None),
+        };
+        propagation_adm::check_queue_to_queue(arguments)?;
+        let leads_there = |process: &Process| {
+            address
+                .as_ref()
+                .is_none_or(|to| process.address().is_ok_and(|own| own.is_same_place(to)))
+        };
         let name =
             arguments.text("streams_name")?.map(|_| arguments.name("streams_name")).transpose()?;
         let mut found = catalog::all()?;
         found.retain(|process| {
             process.kind == kind
-                && name.as_ref().map_or(process.settings.queue.as_ref() == Some(&queue), |name| {
-                    *name == process.name
-                })
+                && name.as_ref().map_or(
+                    process.settings.queue.as_ref() == Some(&queue) && leads_there(process),
+                    |name| *name == process.name,
+                )
         });
         let (mut process, is_new) = match &found[..] {
             [only] if only.settings.queue.as_ref() != Some(&queue) => {
@@ -62,15 +87,15 @@ impl Recipient {
                     "Pass its queue_name.",
                 ));
             }
+            [only] if !leads_there(only) => {
+                return Err(invalid(
+                    format!("{only} has another destination"),
+                    "Pass its destination_queue_name, or another name.",
+                ));
+            }
             [only] => (processes::lock(only)?.1, false),
             [] => {
-                let made_up = || {
-                    Ok::<_, Error>(format!(
-                        "{}${}",
-                        kind.noun().replace(' ', "_"),
-                        rules::next_number()?
-                    ))
-                };
+                let made_up = || processes::make_up_name(kind);
                 let mut process =
                     processes::draft(name.map_or_else(made_up, Ok)?, kind, &queue, None)?;
                 // A queue that only synchronous capture feeds has no records but the enqueued ones.
@@ -80,6 +105,7 @@ impl Recipient {
                     feeders.contains(&Kind::Capture) || !feeders.contains(&Kind::SyncCapture);
                 process.settings.takes_captured =
                     kind == Kind::Apply && takes_captured && is_fed_by_log;
+                process.settings.address = address;
                 (process, true)
             }
             _ => {
@@ -123,7 +149,14 @@ fn purpose(arguments: Arguments) -> Result<Purpose> {
     let (schema, table) = match () {
         _ if arguments.call().has("table_name") => {
             let name = access::object_name(arguments, "table_name")?;
-            kind(arguments)?.captures().then(|| check_capturable(&name)).transpose()?;
+            let named = arguments
+                .text("streams_name")?
+                .map(|_| catalog::find(&arguments.name("streams_name")?))
+                .transpose()?;
+            let is_here = !named.flatten().is_some_and(|process| process.is_downstream());
+            (kind(arguments)?.captures() && is_here)
+                .then(|| check_capturable(&name))
+                .transpose()?;
             (Some(name.schema), Some(name.name))
         }
         _ if arguments.call().has("schema_name") => (Some(arguments.name("schema_name")?), None),
@@ -152,6 +185,22 @@ fn check_capturable(name: &QualifiedName) -> Result<()> {
             .oracle(23606)
             .hint("Name one of the application's permanent tables. For a partition, name the partitioned table.")),
     }
+}
+
+/// For a table, a schema or the database.
+pub fn check_exists(scope: &QualifiedName) -> Result<()> {
+    let what = match () {
+        _ if scope.schema.is_empty() && scope.name.is_empty() => return Ok(()),
+        _ if relation::find_schema(&scope.schema).is_none() => {
+            format!("schema \"{}\"", scope.schema)
+        }
+        _ if scope.name.is_empty() => return Ok(()),
+        _ if relation::find_qualified(scope).is_none() => format!("table {scope}"),
+        _ => return check_capturable(scope),
+    };
+    Err(Error::new(SqlState::ERRCODE_UNDEFINED_OBJECT, format!("{what} does not exist"))
+        .oracle(23606)
+        .hint("A name is folded to lower case unless it is in double quotes."))
 }
 
 impl Purpose {

@@ -5,6 +5,7 @@
 use super::gap::Gap;
 use super::synchronous;
 use crate::catalog::home::{self, Origin};
+use crate::catalog::processes::Kind;
 use crate::catalog::sets::{self, ChangeSet, Interruption};
 use crate::catalog::sources::{self, Definition};
 use crate::catalog::{self, processes, tables};
@@ -63,6 +64,12 @@ fn adopt(origin: Origin) -> Result<()> {
         } else if set.slot_id.is_some() && (unguarded.contains(&set.id) || !was_prepared(&set)?) {
             disown(&set, origin)?;
         }
+    }
+    for process in
+        processes::all()?.iter().filter(|one| one.kind == Kind::Propagation && one.is_enabled)
+    {
+        let error = Error::wrong_state("the database has been restored, upgraded or copied");
+        processes::abort(process, &error, "Make sure that the original no longer sends.")?;
     }
     catalog::announce_adoption();
     let members = sources::all_members()?;

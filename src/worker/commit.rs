@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use super::remote::cleanup::CLEANUP;
 use super::{Job, duty, loader, shared, synchronous};
+use crate::apply::latest;
 use crate::catalog::sets::{self, ChangeSet, Vendor};
 use crate::catalog::{self, instances, remote, serving, sources, tables};
 use crate::pg::hooks::{self, Ending, Hooks};
 use crate::pg::process::Worker;
 use crate::pg::{Error, Local, Lsn, Result, process, slot, wal, xact};
-use crate::queue;
 use crate::reader::{notes, tags, trigger};
+use crate::{change, queue, settings};
 
 const POLL: Duration = Duration::from_millis(5);
 /// How long a worker may take to appear, or a slot to go.
@@ -62,13 +63,19 @@ pub(super) fn start_afterwards(job: Job) {
 }
 
 fn forget_from(subtransaction: u32) {
+    if subtransaction == 0 {
+        latest::end_transaction();
+    }
     notes::reset();
     catalog::retract(subtransaction);
     queue::roll_back_to(subtransaction);
 }
 
 fn before_end(ending: Ending) -> Result<()> {
+    latest::stamp_own_changes()?;
+    settings::tracking_label().map_or(Ok(()), |label| notes::end(change::Ending::Label(label)))?;
     trigger::drain(|spool| synchronous::deliver(spool, ending))?;
+    latest::stamp_own_changes()?;
     tags::end_transaction()?;
     queue::before_end()?;
     if catalog::announcements().iter().all(|set| set.is_synchronous) || process::is_worker() {

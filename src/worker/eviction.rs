@@ -73,7 +73,7 @@ fn drain(claim: &Claim) -> Result<()> {
     let slots = || slot::ours_in(claim.database);
     let seats = || {
         shared::seats_in(claim.database)
-            .filter(|seat| !seat.is_remote() && seat.slot_id() != shared::NO_SLOT)
+            .filter(|seat| !seat.is_remote() && seat.slot_id() > shared::NO_SLOT)
     };
     if slots().is_empty() {
         return Ok(());

@@ -114,6 +114,7 @@ fn start_anew(mut set: ChangeSet, progress: &mut Progress) -> Result<()> {
         tables::restart(set.id, Lsn::default())?;
     }
     if set.vendor == Vendor::Streams
+        && !set.is_remote
         && progress.bookmark.0 as i64 + processes::scn_offset()? <= progress.last_cscn
     {
         processes::lift_scns(progress.bookmark, LEAP)?;

@@ -28,6 +28,13 @@ pub fn run(purge: bool) -> Result<()> {
             false => Ok(()),
         },
     );
+    attempt("forgetting old versions of rows", || match purge && catalog::is_installed() {
+        true => catalog::conflicts::forget_versions(
+            settings::row_version_horizon(),
+            crate::apply::latest::TRIGGER,
+        ),
+        false => Ok(()),
+    });
     for table in all {
         attempt_on(table.id, || {
             process::report_activity(&format!("tending {}", relation::display(table.relation)));

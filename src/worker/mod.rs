@@ -9,6 +9,7 @@ pub mod adoption;
 mod applying;
 mod capture;
 mod commit;
+mod consuming;
 mod delivery;
 mod duty;
 mod eviction;
@@ -21,7 +22,8 @@ mod notifications;
 pub mod one_pass;
 mod parking;
 pub mod prerequisites;
-mod remote;
+mod propagating;
+pub mod remote;
 mod reservations;
 pub mod scans;
 pub mod shared;
@@ -39,7 +41,8 @@ enum Job {
     Launch,
     Supervise { database: Oid },
     Capture { database: Oid, set: i32, slot_id: i64 },
-    Apply { database: Oid, set: i32 },
+    Apply { database: Oid, set: i32, index: usize },
+    Propagate { database: Oid, set: i32 },
     KeepHouse { database: Oid, purge: bool },
     CleanUp { database: Oid },
     Reserve { database: Oid },
@@ -58,6 +61,7 @@ impl process::Job for Job {
             Self::CleanUp { .. } | Self::Reserve { .. } => "pg_cdc slot keeper",
             Self::Load { .. } => "pg_cdc loader",
             Self::Apply { .. } => "pg_cdc apply",
+            Self::Propagate { .. } => "pg_cdc propagation",
             Self::Capture { .. } => "pg_cdc capture",
             Self::KeepHouse { .. } | Self::Tend { .. } => "pg_cdc housekeeper",
         }
@@ -69,6 +73,7 @@ impl process::Job for Job {
             Self::Supervise { database }
             | Self::Capture { database, .. }
             | Self::Apply { database, .. }
+            | Self::Propagate { database, .. }
             | Self::Load { database, .. }
             | Self::Pass { database, .. }
             | Self::CleanUp { database }
@@ -85,7 +90,8 @@ impl process::Job for Job {
             Self::Supervise { .. } => supervisor::run(),
             Self::CleanUp { .. } => remote::cleanup::run(),
             Self::Reserve { .. } => reservations::create_slots(),
-            Self::Apply { set, .. } => applying::run(set),
+            Self::Apply { set, index, .. } => consuming::apply(set, index),
+            Self::Propagate { set, .. } => consuming::propagate(set),
             Self::Load { set, .. } => loader::run(set),
             Self::Pass { set, .. } => one_pass::begin(set),
             Self::Capture { set, slot_id, .. } => capture::run(set, slot_id),
@@ -107,6 +113,7 @@ fn override_session_defaults() {
         (c"lock_timeout", "0"),
         (c"transaction_timeout", "0"),
         (c"jit", "off"),
+        (c"client_encoding", &pg::wire::Encoding::here().name()),
         (c"lc_monetary", "C"),
         // What a worker loses in a crash it does again, and it must not wait for a standby.
         (c"synchronous_commit", "off"),

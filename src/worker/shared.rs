@@ -168,8 +168,13 @@ pub struct Seat {
     scan_log: scans::Log,
 }
 
-/// The `slot_id` in the seat of an apply's worker.
+/// The `slot_id` in the seat of the first worker of an apply or a propagation.
 pub const NO_SLOT: i64 = 0;
+
+/// The same for any of its workers.
+pub fn seat_id(index: usize) -> i64 {
+    NO_SLOT - index as i64
+}
 
 static OWN_SEAT: Local<Option<&'static Seat>> = Local::new(None);
 

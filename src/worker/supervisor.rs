@@ -23,7 +23,7 @@ pub fn run() -> Result<()> {
             }
         }
         if is_installed {
-            super::applying::supervise()?;
+            super::consuming::supervise()?;
         }
         let has_reservations = super::reservations::supervise(is_installed)?;
         let has_leftovers = is_installed && cleanup::supervise(ticket)?;
@@ -69,10 +69,9 @@ fn start_worker(set: &ChangeSet, slot_id: i64) -> Result<()> {
 
 fn remove_leftovers(sets: &[ChangeSet]) {
     for seat in shared::seats() {
-        if !sets
-            .iter()
-            .any(|set| (set.id, set.slot_id.unwrap_or(NO_SLOT)) == (seat.set(), seat.slot_id()))
-        {
+        if !sets.iter().any(|set| {
+            (set.id, set.slot_id.unwrap_or(NO_SLOT)) == (seat.set(), seat.slot_id().max(NO_SLOT))
+        }) {
             // A worker leaves by itself and calls us back, unless it is held up creating its slot.
             match process::awaited_transaction(seat.address()) {
                 Some(_) => process::terminate(seat.pid()),

@@ -33,14 +33,9 @@ pub fn disabled_error(set: &ChangeSet) -> Error {
         return Error::wrong_state("the capture job is stopped")
             .hint("Run: SELECT sys.sp_cdc_start_job();");
     }
-    if set.vendor == Vendor::Streams {
-        let call = if set.slot_id.is_some() {
-            "cdc_capture_adm.start_capture"
-        } else {
-            "cdc_apply_adm.start_apply"
-        };
+    if let Ok(Some(process)) = catalog::processes::find_by_id(set.id) {
         return Error::wrong_state(format!("{} is disabled", set.label()))
-            .hint(format!("Run: SELECT {call}({});", quote_literal(&quote_identifier(&set.name))));
+            .hint(format!("Run: {}", process.start_call()));
     }
     if set.is_enabled {
         let source = quote_literal(&quote_identifier(&set.source_name));

@@ -206,7 +206,7 @@ impl RemoteReader {
                         event.only_table.or(event.only_capture).is_none()
                             && self.tables.contains_key(&event.source)
                     }
-                    Note::Ddl(_) | Note::EndOfTag(_) => false,
+                    Note::Ddl(_) | Note::End(_) => false,
                 };
                 if is_ours {
                     let (_, tag) = self.spool(sub.map(|_| subtransaction))?;

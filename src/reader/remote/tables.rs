@@ -19,8 +19,11 @@ pub struct Table {
 
 impl Table {
     pub fn new(oid: Oid, layout: Layout) -> Self {
-        let shape =
-            Shape::of_columns(oid, layout.columns.iter().map(|column| column.here()).collect());
+        let shape = Shape::of_columns(
+            oid,
+            layout.name.clone(),
+            layout.columns.iter().map(|column| column.here()).collect(),
+        );
         Self {
             oid,
             reader: RefCell::new(RowReader::new(shape.as_ref())),

@@ -6,6 +6,7 @@ mod tables;
 
 use std::rc::Rc;
 
+pub use self::queues::tear_down;
 use super::aq;
 use crate::arguments::{Arguments, Family};
 use crate::pg::call::{Call, export};
@@ -24,7 +25,7 @@ export! {
     cdc_start_queue = queues::start,
     cdc_stop_queue = queues::stop,
     cdc_set_up_queue = queues::set_up,
-    cdc_remove_queue = queues::tear_down,
+    cdc_remove_queue = queues::remove_anydata,
     cdc_add_subscriber = consumers::add,
     cdc_remove_subscriber = consumers::remove,
     cdc_grant_queue_privilege = consumers::grant,

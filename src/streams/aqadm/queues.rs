@@ -87,13 +87,17 @@ pub fn set_up(call: &Call) -> Result<()> {
     admin::switch(&queue, true, true)
 }
 
-pub fn tear_down(call: &Call) -> Result<()> {
+pub fn remove_anydata(call: &Call) -> Result<()> {
     let queue = open_own(call, ALTERING)?;
     queue
         .check_payload_type(AnyData::oid())
         .map_err(|error| error.hint("Use cdc_aqadm.drop_queue."))?;
-    drop_locked(&queue, flag(call, "cascade")?)?;
-    if flag(call, "drop_unused_queue_table")?
+    tear_down(&queue, flag(call, "cascade")?, flag(call, "drop_unused_queue_table")?)
+}
+
+pub fn tear_down(queue: &Queue, cascade: bool, drops_unused_table: bool) -> Result<()> {
+    drop_locked(queue, cascade)?;
+    if drops_unused_table
         && let Some(table) = tables::find_own(&tables::name_of(&queue.table))?
         && queues::in_table(table.id)?.is_empty()
     {

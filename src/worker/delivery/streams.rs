@@ -1,33 +1,37 @@
-//! The sink of a Streams capture: the applies of its queue.
+//! The sink of a Streams capture: the applies and the propagations of its queue.
 //!
 //! An apply that is running and has no backlog gets the changes here, in the commit that saves the
-//! bookmark. Only for the others are they stored.
+//! bookmark. The others get parcels, at a cost that does not depend on how they are doing.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rustc_hash::FxHashSet;
 
 use super::{Delivery, Feed, Written};
-use crate::apply::batch::{self, MOST_TRANSACTIONS, Transactions};
+use crate::apply::batch::{self, Transactions};
 use crate::apply::{Apply, target};
-use crate::catalog::applying::{self, StoredTransaction};
-use crate::catalog::processes::{self, Kind};
+use crate::catalog::processes::{self, Kind, Process};
 use crate::catalog::sets::{self, ChangeSet, Vendor};
-use crate::catalog::sources;
+use crate::catalog::{parcels, sources};
+use crate::change::lcr::SourceTransaction;
 use crate::change::{Commit, Contents, Event, Operation};
+use crate::parcel::{MOST_TRANSACTIONS, Packer};
 use crate::pg::lock::Mode;
 use crate::pg::tape::{Lifetime, Player};
-use crate::pg::{Error, Oid, Result, database, setting};
+use crate::pg::{Oid, Result, setting, xact};
 use crate::reader::notes::Note;
 use crate::reader::{Spool, Transaction};
-use crate::rules::capture::{self, Capture, Visit};
+use crate::rules::capture::{Capture, Visit};
 use crate::worker::shared::{self, NO_SLOT};
 
 pub struct Sink {
     capture: Capture,
     applies: Vec<Rc<Apply>>,
-    /// The running applies that have been left something since their workers were last looked for.
+    /// Those that always have workers of their own.
+    others: Vec<Process>,
+    /// The running processes that have been left something since their workers were last looked for.
     behind: RefCell<Vec<i32>>,
 }
 
@@ -36,51 +40,63 @@ impl Sink {
         let found = (set.vendor == Vendor::Streams).then(|| processes::find_by_id(set.id));
         let Some(process) = found.transpose()?.flatten() else { return Ok(None) };
         target::IS_SHARING.replace(true);
-        let mut applies = processes::of_queue(process.queue_id)?;
-        applies.retain(|other| other.kind == Kind::Apply && other.settings.takes_captured);
+        let all = processes::of_queue(process.queue_id)?.into_iter().filter(Process::gets_captured);
+        let (applies, others): (Vec<_>, _) =
+            all.partition(|one| one.kind == Kind::Apply && one.parallelism() == 1);
         let applies = applies.into_iter().map(Apply::load).collect::<Result<_>>()?;
-        Ok(Some(Self { capture: Capture::load(process)?, applies, behind: RefCell::default() }))
+        Ok(Some(Self {
+            capture: Capture::load(process)?,
+            applies,
+            others,
+            behind: RefCell::default(),
+        }))
+    }
+
+    /// Whether it has only parcels to make.
+    fn only_stores(&self) -> bool {
+        self.applies.iter().all(|apply| !apply.process().is_enabled)
     }
 
     fn deliver(&self, batch: &mut Batch, may_apply: bool) -> Result<()> {
-        if self.applies.is_empty() {
-            return batch.keep_from(0, self.capture.client.process.id).map(drop);
-        }
+        // Who gets parcels, by the first transaction that goes into them.
+        let mut storing = BTreeMap::<usize, Vec<&Process>>::new();
         for apply in &self.applies {
             let process = apply.process();
-            let is_ready = may_apply && process.is_enabled && !applying::has_backlog(process.id)?;
+            let is_ready = may_apply && process.is_enabled && !parcels::exist(process.id)?;
             // What would hold the capture up is left to the apply's own worker.
             let run = || setting::with(&[(c"lock_timeout", "1s")], || batch::run(apply, batch));
             let done = is_ready.then(run).transpose()?.map_or(0, |outcome| outcome.done);
-            if batch.keep_from(done, process.id)? && process.is_enabled {
-                self.behind.borrow_mut().push(process.id);
+            storing.entry(done).or_default().push(process);
+        }
+        for other in &self.others {
+            if other.kind == Kind::Propagation {
+                parcels::lock_lane(other.id);
+            }
+            storing.entry(0).or_default().push(other);
+        }
+        if storing.is_empty() {
+            storing.insert(0, vec![&self.capture.client.process]);
+        }
+        for (first, processes) in storing {
+            if batch.store_from(first, &processes)? {
+                let running = processes.iter().filter(|one| one.is_enabled && one.gets_captured());
+                self.behind.borrow_mut().extend(running.map(|one| one.id));
             }
         }
         Ok(())
     }
 
-    /// Whether it is better to wait for the applies' workers than to add to their backlogs, which
-    /// are slower to apply and might never end.
-    fn is_catching_up(&self) -> Result<bool> {
-        let mut is_any = false;
-        for process in
-            self.applies.iter().map(|apply| apply.process()).filter(|process| process.is_enabled)
-        {
-            let is_at_work =
-                shared::find_seat(process.id, Some(NO_SLOT)).is_some_and(|seat| !seat.has_failed());
-            if !is_at_work || !applying::has_backlog(process.id)? {
-                return Ok(false);
-            }
-            is_any = true;
-        }
-        Ok(is_any)
-    }
-
     /// Leaves the applies a record for each table. The worker is about to exit, which has theirs started.
     pub fn mark_gap(&self, commit: Commit, cause: &str) -> Result<()> {
         let mut changes = Spool::new(Lifetime::Transaction);
-        for source in sources::of_set(self.capture.client.process.id)? {
-            let event = Event::local(source, Operation::Skip, cause.to_owned(), Contents::Unknown);
+        let local = sources::of_set(self.capture.client.process.id)?.into_iter();
+        let local = local.map(|source| {
+            Event::local(source, Operation::Skip, cause.to_owned(), Contents::Unknown)
+        });
+        let remote = self.capture.remote_names.keys();
+        for event in local.chain(remote.map(|source| {
+            Event::new(*source, Operation::Skip, cause.to_owned(), Contents::Unknown)
+        })) {
             changes.push_note(0, Note::Event(event), None)?;
         }
         let transactions = &mut [Transaction { commit, changes }];
@@ -98,10 +114,17 @@ struct Batch<'a> {
 }
 
 impl Batch<'_> {
-    /// Returns whether any had something to keep.
-    fn keep_from(&mut self, first: usize, process: i32) -> Result<bool> {
-        (first..self.count())
-            .try_fold(false, |any, index| Ok::<_, Error>(batch::keep(self, index, process)? || any))
+    /// Returns whether there was anything to store.
+    fn store_from(&mut self, first: usize, processes: &[&Process]) -> Result<bool> {
+        let (ids, mut last): (Vec<i64>, _) =
+            (processes.iter().map(|one| one.id.into()).collect(), (0, 0));
+        let mut packer = Packer::new(|part| parcels::add(&ids, &mut last, &part));
+        for index in first..self.count() {
+            xact::with_snapshot(|| self.replay(index, &mut |message| packer.push(message)))?;
+            packer.end_transaction()?;
+        }
+        packer.flush()?;
+        Ok(last != (0, 0))
     }
 }
 
@@ -114,16 +137,8 @@ impl Transactions for Batch<'_> {
         Some(self.capture.scn(&self.transactions[index].commit))
     }
 
-    fn describe(&self, index: usize) -> StoredTransaction {
-        let commit = self.transactions[index].commit;
-        StoredTransaction {
-            id: 0,
-            process_id: 0,
-            source_database: Some(database::current_name()),
-            source_id: commit.xid.map(capture::transaction_id),
-            commit_scn: self.commit_scn(index),
-            commit_time: Some(commit.time),
-        }
+    fn describe(&self, index: usize) -> SourceTransaction {
+        self.capture.describe(&self.transactions[index].commit)
     }
 
     fn replay(&mut self, index: usize, visit: Visit) -> Result<()> {
@@ -159,15 +174,15 @@ impl<F: Feed> Delivery<F> {
     /// `None` while someone is changing one of the processes.
     fn try_stream(&mut self) -> Result<Option<Written>> {
         let Some(sink) = self.sink.clone() else { return Ok(None) };
-        let mut ids = sink.applies.iter().map(|apply| apply.process().id).chain([self.set.id]);
-        if !ids.all(|id| sets::key(id).try_lock(Mode::Share))
-            || self.is_stale()
-            || sink.is_catching_up()?
-        {
+        let all = sink.applies.iter().map(|apply| apply.process()).chain(&sink.others);
+        let mut ids = all.map(|one| one.id).chain([self.set.id]);
+        if !ids.all(|id| sets::key(id).try_lock(Mode::Share)) || self.is_stale() {
             return Ok(None);
         }
-        let count = self.feed.ready_count(MOST_TRANSACTIONS);
+        let count =
+            self.feed.ready_count(MOST_TRANSACTIONS * if sink.only_stores() { 8 } else { 1 });
         let transactions = &mut self.feed.queue().waiting()[..count];
+        super::save_layouts(self.set.id, transactions)?;
         if let Some(last) = transactions.last().map(|last| last.commit) {
             let sources: FxHashSet<Oid> =
                 transactions.iter().flat_map(|transaction| transaction.changes.sources()).collect();

@@ -4,7 +4,6 @@ use serde::Deserialize;
 
 use crate::catalog::remote::{self, RemoteTable};
 use crate::catalog::sets::ChangeSet;
-use crate::catalog::tables;
 use crate::change::{Contents, Event, Operation};
 use crate::pg::text::{quote_identifier, quote_literal};
 use crate::pg::{Error, Lsn, Oid, Result, xact};
@@ -61,10 +60,10 @@ pub struct Audit {
 impl Audit {
     /// Examines the set's tables. Returns what the set has to stop for.
     pub fn run(&mut self, set: &ChangeSet, server: &mut Server) -> Result<Option<Error>> {
-        let live = tables::in_set(set.id)?;
+        let live = remote::used_tables(set.id)?;
         for known in remote::tables(set.id)? {
             if self.markers.iter().any(|marker| marker.table == known.oid)
-                || !live.iter().any(|table| table.remote_source == Some(known.oid))
+                || !live.contains(&known.oid)
             {
                 continue;
             }
@@ -78,7 +77,10 @@ impl Audit {
                 None => {}
             }
         }
-        Ok(None)
+        match xact::attempt(|| super::coverage::follow(set, server)) {
+            Err(error) if !error.is_transient() => Ok(Some(error)),
+            followed => followed.map(|()| None),
+        }
     }
 
     /// The markers that a stream at `position` has got to. Each comes after all that it stands for.

@@ -2,6 +2,7 @@
 
 mod audit;
 pub mod cleanup;
+pub mod coverage;
 mod feed;
 mod inbox;
 mod loading;

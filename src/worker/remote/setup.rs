@@ -1,6 +1,7 @@
 //! Bringing a set's source in line with its change tables. Each step can be repeated after a crash.
 
 use super::{Source, audit, cleanup};
+use crate::catalog::downstream;
 use crate::catalog::remote::{self, Kind, NOT_STARTED, RemoteTable};
 use crate::catalog::sets::{self, ChangeSet};
 use crate::catalog::tables::{self, ChangeTable};
@@ -19,27 +20,39 @@ use crate::worker::shared::{self, Seat};
 struct Published {
     known: RemoteTable,
     users: Vec<ChangeTable>,
+    /// Where a downstream capture reads it from.
+    captured_from: Option<Lsn>,
     needs_notes: bool,
 }
 
 impl Published {
     fn all_of(set: i32) -> Result<Vec<Self>> {
-        let (targets, known) =
-            spi::at_one_moment(|| (Target::load_all(|| tables::in_set(set)), remote::tables(set)));
-        let targets = targets?;
+        let (targets, known, captured) = spi::at_one_moment(|| {
+            (Target::load_all(|| tables::in_set(set)), remote::tables(set), downstream::tables(set))
+        });
+        let (targets, captured) = (targets?, captured?);
         let published = known?.into_iter().map(|known| {
             let users = || targets.iter().filter(|target| target.source == known.oid);
             Self {
                 users: users().map(|target| target.table.clone()).collect(),
                 needs_notes: users().any(|target| target.needs_statements()),
+                captured_from: captured
+                    .iter()
+                    .find(|one| one.source == known.oid)
+                    .map(|one| one.start_position),
                 known,
             }
         });
         Ok(published.collect())
     }
 
+    fn is_unused(&self) -> bool {
+        self.users.is_empty() && self.captured_from.is_none()
+    }
+
     fn is_due(&self) -> bool {
-        self.users.is_empty()
+        self.is_unused()
+            || self.captured_from == Some(NOT_STARTED)
             || self.users.iter().any(|table| table.start_position == NOT_STARTED)
             || self.known.has_notes.is_some_and(|has_notes| has_notes != self.needs_notes)
     }
@@ -75,15 +88,13 @@ pub(super) fn bring_in_line(seat: &Seat, source: &mut Source) -> Result<()> {
 
     let has_extension = xact::run(|| source.ask(Server::has_extension))?;
     for table in xact::run(|| Published::all_of(set.id))? {
-        if table.users.is_empty() {
+        if table.is_unused() {
             xact::run(|| {
                 source.ask(|server| publication::remove_table(server, &publication, &table.known))
             })?;
             xact::run(|| {
                 sets::lock(set.id, Mode::Exclusive)?;
-                let is_used = tables::in_set(set.id)?
-                    .iter()
-                    .any(|user| user.remote_source == Some(table.known.oid));
+                let is_used = remote::used_tables(set.id)?.contains(&table.known.oid);
                 if is_used { Ok(()) } else { remote::delete_table(set.id, table.known.oid) }
             })?;
         } else if table.is_due() || has_extension && table.known.has_notes.is_none() {
@@ -114,7 +125,7 @@ fn publish(
     table: Published,
     has_extension: bool,
 ) -> Result<()> {
-    let Published { mut known, users, needs_notes } = table;
+    let Published { mut known, users, needs_notes, .. } = table;
     let publication = set.publication.as_deref().unwrap_or_default();
     // A table that has been dropped is reported once the stream runs.
     let mut start = Lsn::default();
@@ -141,6 +152,7 @@ fn publish(
     known.has_notes = has_extension.then_some(needs_notes);
     xact::run(|| {
         remote::save_table(set.id, &known)?;
+        downstream::start(set.id, known.oid, start)?;
         let mut waiting = users.iter().filter(|user| user.start_position == NOT_STARTED);
         waiting.try_for_each(|user| remote::start_table(user.id, start))
     })

@@ -6,6 +6,7 @@ mod merge;
 mod mssql;
 mod queues;
 mod refresh;
+mod replication;
 mod sync;
 mod windows;
 
@@ -15,7 +16,7 @@ use std::time::Instant;
 
 use pg_cdc_tests::{Cluster, ClusterBuilder, server_major};
 
-const USAGE: &str = "usage: bench [drain] [sync] [refresh] [windows] [merge] [mssql] [apply] [queues] [--percent 1..100]";
+const USAGE: &str = "usage: bench [drain] [sync] [refresh] [windows] [merge] [mssql] [apply] [queues] [replication] [--percent 1..100]";
 
 /// How much of the full workload to run.
 #[derive(Clone, Copy)]
@@ -97,6 +98,7 @@ fn parse_arguments() -> Option<(Vec<Part>, Size)> {
             "mssql" => parts.push(mssql::run),
             "apply" => parts.push(apply::run),
             "queues" => parts.push(queues::run),
+            "replication" => parts.push(replication::run),
             "windows" => parts.push(windows::run),
             "--percent" => percent = arguments.next()?.parse().ok()?,
             _ => return None,
@@ -112,6 +114,7 @@ fn parse_arguments() -> Option<(Vec<Part>, Size)> {
             mssql::run,
             apply::run,
             queues::run,
+            replication::run,
         ];
     }
     let valid = (1..=100).contains(&percent);

@@ -9,6 +9,7 @@ mod queues;
 mod queues_groups;
 mod queues_recovery;
 mod queues_rights;
+mod replication;
 mod rules;
 mod scene;
 mod talks;
