@@ -15,6 +15,7 @@ pub mod turn;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::ffi::CStr;
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
@@ -100,24 +101,30 @@ impl Apply {
         Executor { apply: Some((&self.process().name, self.user)), tuning: &self.tuning }
     }
 
-    /// Runs `work` with the apply's tag. Where its user may have that, triggers and foreign keys are
-    /// as under a subscription.
+    /// Where its user may have that, triggers and foreign keys are as under a subscription.
+    fn replication_role(&self) -> (&'static CStr, &'static str) {
+        const NAME: &CStr = c"session_replication_role";
+        (NAME, if role::may_set(self.user, NAME) { "replica" } else { "origin" })
+    }
+
+    /// Each change of that setting discards all plans, so a worker keeps it. It calls this outside any
+    /// [`setting::with`], whose end would undo it.
+    pub fn settle_in(&self) {
+        let (name, mode) = self.replication_role();
+        if setting::get(name).as_deref() != Some(mode) {
+            setting::set_for_process(name, mode);
+        }
+    }
+
+    /// Runs `work` with the apply's tag and replication role.
     pub fn with_session<T>(
         self: &Rc<Self>,
         work: impl FnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
         self.callables.take();
-        let (former_tag, is_replica) =
-            (tags::current(), role::may_set(self.user, c"session_replication_role"));
-        let mode = if is_replica { "replica" } else { "origin" };
-        // Each change of this setting discards all plans, so a worker keeps it.
-        if crate::pg::process::is_worker()
-            && setting::get(c"session_replication_role").as_deref() != Some(mode)
-        {
-            setting::set_for_process(c"session_replication_role", mode);
-        }
+        let former_tag = tags::current();
         tags::set(self.process().settings.tag.as_deref())?;
-        let result = setting::with(&[(c"session_replication_role", mode)], || {
+        let result = setting::with(&[self.replication_role()], || {
             keys::forget();
             // The server refuses to defer a trigger of a role's that it is acting as.
             spi::query::<()>(

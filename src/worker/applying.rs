@@ -139,6 +139,7 @@ impl Worker<'_> {
             // Committed first, so that a batch that fails is the same when it is tried again.
             return Ok(if fetch(process)? > 0 { Step::Done } else { Step::Idle });
         }
+        apply.settle_in();
         caution.attempt = (backlog.count(), turn::is_early(), false);
         caution.singly = caution.singly.saturating_sub(1);
         let timeout =

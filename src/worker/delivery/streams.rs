@@ -64,7 +64,10 @@ impl Sink {
             let process = apply.process();
             let is_ready = may_apply && process.is_enabled && !parcels::exist(process.id)?;
             // What would hold the capture up is left to the apply's own worker.
-            let run = || setting::with(&[(c"lock_timeout", "1s")], || batch::run(apply, batch));
+            let run = || {
+                apply.settle_in();
+                setting::with(&[(c"lock_timeout", "1s")], || batch::run(apply, batch))
+            };
             let done = is_ready.then(run).transpose()?.map_or(0, |outcome| outcome.done);
             storing.entry(done).or_default().push(process);
         }
