@@ -348,6 +348,7 @@ CREATE TABLE cdc_internal.rule (
     name text COLLATE "C" NOT NULL,
     creator regrole NOT NULL,
     definition json NOT NULL,
+    only_name text COLLATE "C" GENERATED ALWAYS AS (definition ->> 'only_name') STORED,
     UNIQUE (owner, name)
 );
 

@@ -32,7 +32,7 @@ FROM cdc_internal.stored_transaction t JOIN cdc_internal.process_info p ON p.id 
 
 CREATE VIEW cdc_internal.backlog AS
 SELECT process_id, sum(transactions - done) FILTER (WHERE part = 0 OR is_mail) AS transactions, sum(octet_length(data)) AS bytes,
-       min(coalesce(first_time, created)) AS since, min(created) AS stored, min(first_scn) AS first_scn
+       min(coalesce(first_time, created)) AS since, min(first_scn) AS first_scn
 FROM cdc_internal.parcel GROUP BY process_id;
 
 CREATE VIEW cdc_internal.rule_info WITH (security_barrier) AS

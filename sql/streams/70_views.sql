@@ -73,7 +73,7 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, LATERAL (
          UNION ALL SELECT 'unlogged table', 'YES' WHERE c.relkind = 'r' AND c.relpersistence = 'u'
          UNION ALL SELECT 'table with child tables', 'NO' WHERE c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid)
          LIMIT 1) AS why (reason, auto_filtered)
-WHERE n.nspname <> 'cdc_internal';
+WHERE n.nspname <> 'cdc_internal' AND (c.relkind IN ('f', 'm') OR c.relkind = 'r' AND (c.relpersistence = 'u' OR c.relhassubclass));
 COMMENT ON VIEW cdc_dictionary.dba_streams_unsupported IS 'the tables that cannot be captured';
 
 CREATE VIEW cdc_dictionary.dba_streams_administrator WITH (security_barrier) AS

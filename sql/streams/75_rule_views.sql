@@ -64,7 +64,8 @@ SELECT u.rule_owner, u.rule_name, t.transform_type,
 FROM cdc_internal.rule_info u
      CROSS JOIN LATERAL (
          SELECT 'DECLARATIVE TRANSFORMATION', one -> 'action', one #>> '{action,type}', (one ->> 'step')::bigint, NULL, NULL, NULL
-         FROM json_array_elements(definition -> 'transformations') AS one
+         -- The planner expects few items of an array, and so does not have the query compiled.
+         FROM unnest(ARRAY(SELECT json_array_elements(definition -> 'transformations'))) AS one
          UNION ALL
          SELECT 'CUSTOM TRANSFORMATION', NULL, NULL, NULL, cdc_internal.shown_name(definition #> '{function,name}'), NULL, NULL
          WHERE definition ->> 'function' IS NOT NULL
@@ -72,5 +73,5 @@ FROM cdc_internal.rule_info u
          SELECT 'SUBSET RULE', NULL, NULL, NULL, NULL, definition #>> '{subset,operation}', definition #>> '{subset,condition}'
          WHERE definition ->> 'subset' IS NOT NULL
      ) AS t (transform_type, action, kind, step_number, user_function_name, subsetting_operation, dml_condition)
-     LEFT JOIN LATERAL json_array_elements_text(action -> 'columns') AS kept ON true;
+     LEFT JOIN LATERAL unnest(ARRAY(SELECT json_array_elements_text(action -> 'columns'))) AS kept ON true;
 COMMENT ON VIEW cdc_dictionary.dba_streams_transformations IS 'what each rule makes of its messages';

@@ -9,6 +9,8 @@ FROM cdc_internal.process_info WHERE kind = 'propagation';
 COMMENT ON VIEW cdc_dictionary.dba_propagation IS 'the propagations';
 
 CREATE VIEW cdc_monitor.streams_paths WITH (security_barrier) AS
+WITH captures AS MATERIALIZED (
+    SELECT DISTINCT ON (queue) queue, name, lag_seconds AS seconds FROM cdc_monitor.streams WHERE kind = 'capture' ORDER BY queue, 3 DESC NULLS LAST)
 SELECT p.name AS propagation_name, p.settings #>> '{address,label}' AS destination,
        CASE WHEN s.state = 'enabled' AND EXISTS (SELECT FROM cdc_internal.instantiation WHERE process_id = p.id)
             THEN 'instantiating' ELSE s.state END AS state,
@@ -20,11 +22,10 @@ SELECT p.name AS propagation_name, p.settings #>> '{address,label}' AS destinati
        round(apply.seconds, 1) AS apply_seconds,
        slowest.stage AS slowest_stage, slowest.name AS slowest_process
 FROM cdc_internal.process_info p JOIN cdc_monitor.streams s ON s.name = p.name JOIN cdc_internal.outbound o ON o.process_id = p.id
-     LEFT JOIN LATERAL (
-         SELECT c.name, m.lag_seconds FROM cdc_internal.process_info c JOIN cdc_monitor.streams m ON m.name = c.name
-         WHERE c.queue_id = p.queue_id AND c.kind = 'capture' ORDER BY 2 DESC NULLS LAST LIMIT 1) capture (name, seconds) ON true
+     LEFT JOIN captures capture ON capture.queue = s.queue
      CROSS JOIN LATERAL (
-         SELECT coalesce(extract(epoch FROM clock_timestamp() - min(stored)), 0) FROM cdc_internal.backlog WHERE process_id = p.id) propagation (seconds)
+         SELECT coalesce(extract(epoch FROM clock_timestamp() - min(created)), 0)
+         FROM cdc_internal.parcel WHERE process_id = p.id) propagation (seconds)
      LEFT JOIN LATERAL (
          SELECT * FROM json_to_recordset(o.report) AS (name text, waited_seconds numeric) ORDER BY 2 DESC LIMIT 1) apply (name, seconds) ON true
      LEFT JOIN LATERAL (

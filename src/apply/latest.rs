@@ -12,14 +12,14 @@ use super::statement::{self, Found};
 use super::tuning::Tuning;
 use super::{target, turn};
 use crate::catalog::conflicts::{self, Resolution};
-use crate::catalog::{applying, paths};
+use crate::catalog::{applying, paths, statements};
 use crate::change::Ending;
-use crate::change::lcr::{Header, RowLcr, Stamp, Unit};
+use crate::change::lcr::{Header, RowLcr, Stamp, Typed, Unit};
 use crate::pg::relation::{self, Relation};
 use crate::pg::row::Column;
 use crate::pg::trigger::Firing;
 use crate::pg::types::{BOOLOID, BPCHAROID, NUMERICOID};
-use crate::pg::{Error, Local, Oid, Result};
+use crate::pg::{Error, Local, Oid, Result, SqlState, xact};
 use crate::reader::notes;
 use crate::settings;
 
@@ -46,9 +46,12 @@ pub fn checked_key_of(table: &Relation) -> Result<Vec<Column>> {
             || [BOOLOID, BPCHAROID, NUMERICOID].contains(&data_type.oid)
             || data_type.category() == b'E'
     };
-    Some(key_of(table)?).filter(|key| !key.is_empty() && key.iter().all(suits)).ok_or_else(|| {
+    // Two rows can have one such key for a while, and a record could not tell them apart.
+    let is_deferrable =
+        table.has_deferrable_keys() && applying::is_primary_key_deferrable(table.oid())?;
+    Some(key_of(table)?).filter(|key| !key.is_empty() && !is_deferrable && key.iter().all(suits)).ok_or_else(|| {
         Error::wrong_state(format!("the latest commit cannot win in table {}", relation::display(table.oid())))
-            .hint("Give it a primary key of numbers, text with a deterministic collation, dates, timestamps, uuid, bytea, booleans or enums.")
+            .hint("Give it a primary key that is not deferrable, of numbers, text with a deterministic collation, dates, timestamps, uuid, bytea, booleans or enums.")
     })
 }
 
@@ -150,6 +153,33 @@ impl Step {
         }
     }
 
+    /// A record from before its database had a column does not have it, and there the row has got that
+    /// column's initial value. If it wins over another database's change, the row gets that here too.
+    fn widen(&mut self, root: Oid, stamp: &Stamp) -> Result<()> {
+        let table = target::open(&target::name_in(&self.probe.header))?;
+        let (mut lacking, generated) = (table.columns(), table.generated_columns());
+        let Some(image) = &mut self.image else { return Ok(()) };
+        lacking.retain(|column| {
+            !generated.contains(&column.name) && image.iter().all(|unit| unit.column != column.name)
+        });
+        if lacking.is_empty()
+            || conflicts::origin(root, &self.key)?.is_none_or(|origin| origin == stamp.origin)
+        {
+            return Ok(());
+        }
+        let initial = statements::initial_values(table.oid())?;
+        for Column { name, data_type, .. } in lacking {
+            let text = initial.iter().find(|one| one.name == name).map(|one| one.value.clone());
+            let unit = Unit {
+                column: name,
+                value: Typed { type_name: data_type.without_modifier().to_string(), text },
+            };
+            self.probe.old.push(unit.clone());
+            image.push(unit);
+        }
+        Ok(())
+    }
+
     /// The record that has this effect on whatever is there.
     fn forced(&self, key: &[Column], has_row: bool) -> Option<RowLcr> {
         let is_key = |unit: &&Unit| key.iter().any(|column| column.name == unit.column);
@@ -205,7 +235,8 @@ pub(super) fn execute(
     // Whole rows win, so only the primary key counts, and every column is compared.
     let (user, tuning) = (executor.user(), &Tuning::default());
     let mut verdicts = Vec::new();
-    for step in steps(lcr, &key) {
+    for mut step in steps(lcr, &key) {
+        step.widen(root, &stamp)?;
         // Writers lock the row before its version.
         let inspect = || statement::inspect(&step.probe, user, tuning, &[]);
         let mut found = inspect()?;
@@ -228,7 +259,18 @@ pub(super) fn execute(
     }
     for (conflict, has_won, found, step) in verdicts {
         let forced = step.forced(&key, found.is_some()).filter(|_| has_won);
-        forced.iter().try_for_each(|forced| statement::execute(forced, user, tuning))?;
+        match forced.map(|forced| xact::attempt(|| statement::execute(&forced, user, tuning))) {
+            // Only an insert can give such a column its value.
+            Some(Err(error)) if error.state == SqlState::ERRCODE_GENERATED_ALWAYS => {
+                let removal =
+                    Step { image: None, probe: step.probe.clone(), ..step }.forced(&key, true);
+                removal
+                    .iter()
+                    .chain(&step.forced(&key, false))
+                    .try_for_each(|part| statement::execute(part, user, tuning))?;
+            }
+            executed => executed.unwrap_or(Ok(()))?,
+        }
         if let Some(conflict) = conflict {
             let row = found.as_ref().map(|found| &*found.row);
             executor.log(&Resolution {

@@ -233,6 +233,13 @@ pub fn save_progress(apply: i32, last: &SourceTransaction, messages: i64) -> Res
     })
 }
 
+pub fn is_primary_key_deferrable(table: Oid) -> Result<bool> {
+    query_one(
+        "SELECT EXISTS (SELECT FROM pg_index WHERE indrelid = $1 AND indisprimary AND NOT indimmediate)",
+        &[&table],
+    )
+}
+
 /// The names of the columns of a table's primary key.
 pub fn primary_key(table: Oid) -> Result<Vec<String>> {
     query(

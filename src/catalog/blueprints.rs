@@ -14,10 +14,11 @@ record! {
 }
 
 /// In the order in which they run: the tables with their partitions, keys, indexes, constraints,
-/// owners and grants, what those need, and the types and sequences of `schemas`.
-pub fn of(tables: &[Oid], schemas: &[String]) -> Result<Vec<Piece>> {
+/// owners and grants, what those need, and the types, sequences, routines and unlogged tables of
+/// `schemas`. A propagation of `user`'s takes the tables in `replicated`.
+pub fn of(tables: &[Oid], schemas: &[String], user: Oid, replicated: &[Oid]) -> Result<Vec<Piece>> {
     setting::with(&setting::FIXED_FORMATS, || {
-        query(include_str!("blueprints.sql"), &[&tables, &schemas])
+        query(include_str!("blueprints.sql"), &[&tables, &schemas, &user, &replicated])
     })
 }
 

@@ -52,6 +52,14 @@ pub fn stamp_touched(origin: &str) -> Result<Option<Timestamp>> {
     })
 }
 
+/// The database in which a key was last changed.
+pub fn origin(table: Oid, key: &[u8]) -> Result<Option<String>> {
+    query_optional(
+        "SELECT origin FROM cdc_internal.row_version WHERE (relation, key) = ($1, $2)",
+        &[&table, &key],
+    )
+}
+
 /// Locks a key's version, and gives it `stamp` unless it has a later one. Returns whether it did.
 pub fn claim(table: Oid, key: &[u8], stamp: &Stamp) -> Result<bool> {
     let won: Option<bool> = wal::unseen_by_capture(|| {

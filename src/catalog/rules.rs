@@ -74,6 +74,8 @@ pub struct Subset {
 #[serde(default)]
 pub struct Definition {
     pub condition: String,
+    /// The only table that the condition can hold for.
+    pub only_name: Option<String>,
     /// That of whoever wrote the condition.
     pub search_path: String,
     pub time_zone: String,
@@ -120,10 +122,15 @@ pub fn find(name: &QualifiedName) -> Result<Option<Rule>> {
 }
 
 pub fn in_set(set: i32) -> Result<Vec<Rule>> {
+    in_set_about(set, None)
+}
+
+/// With `names`, less the rules that are only for other tables.
+pub fn in_set_about(set: i32, names: Option<&[String]>) -> Result<Vec<Rule>> {
     query(
         "SELECT r.*, definition::text AS json FROM cdc_internal.rule r JOIN cdc_internal.rule_set_member m ON m.rule_id = r.id
-         WHERE m.set_id = $1 ORDER BY r.id",
-        &[&set],
+         WHERE m.set_id = $1 AND ($2 IS NULL OR only_name IS NULL OR only_name = ANY ($2)) ORDER BY r.id",
+        &[&set, &names],
     )
 }
 

@@ -29,6 +29,14 @@ pub fn tail(table: i32) -> Result<Segment> {
     )
 }
 
+/// Each table, and the relation of its tail.
+pub fn tails(tables: &[i32]) -> Result<Vec<(i32, Oid)>> {
+    query(
+        "SELECT table_id, relation FROM cdc_internal.segment WHERE table_id = ANY ($1) AND through IS NULL",
+        &[&tables],
+    )
+}
+
 /// Adds a tail, and closes the one before it.
 pub fn add(table: i32, segment: &Segment) -> Result<()> {
     execute(

@@ -363,11 +363,12 @@ pub fn missing_value(table: Oid, column: i16) -> Result<Option<String>> {
     setting::with(&setting::FIXED_FORMATS, || query_one(sql, &[&table, &column]))
 }
 
-/// Whether this transaction has changed any of the tables, or has locked it as if to.
-pub fn are_written_here(tables: &[Oid]) -> Result<bool> {
-    query_one(
-        "SELECT EXISTS (SELECT FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY ($1) AND mode NOT IN ('AccessShareLock', 'RowShareLock'))",
-        &[&tables],
+/// The relations that this transaction has changed, or has locked as if to.
+pub fn written_here() -> Result<Vec<Oid>> {
+    query(
+        "SELECT relation FROM pg_locks
+         WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode NOT IN ('AccessShareLock', 'RowShareLock')",
+        &[],
     )
 }
 

@@ -1,5 +1,7 @@
 //! Change tables, their columns, and the markers and DDL recorded for them.
 
+use std::collections::HashMap;
+
 use super::sets::{ChangeSet, Vendor};
 use super::{execute, query, query_one, query_optional};
 use crate::change::Event;
@@ -338,6 +340,16 @@ record! {
 /// In the table's order.
 pub fn columns(table: i32) -> Result<Vec<ChangeColumn>> {
     query("SELECT * FROM cdc_internal.change_column WHERE table_id = $1 ORDER BY id", &[&table])
+}
+
+/// The same for each of many tables.
+pub fn columns_of_all(tables: &[i32]) -> Result<HashMap<i32, Vec<ChangeColumn>>> {
+    const SQL: &str = "SELECT table_id AS key, * FROM cdc_internal.change_column WHERE table_id = ANY ($1) ORDER BY id";
+    let mut all = HashMap::<_, Vec<_>>::new();
+    for crate::pg::spi::Keyed(table, column) in query(SQL, &[&tables])? {
+        all.entry(table).or_default().push(column);
+    }
+    Ok(all)
 }
 
 pub fn add_column(table: i32, column: &ChangeColumn) -> Result<()> {

@@ -133,9 +133,12 @@ pub struct DdlLcr {
     pub current_schema: Option<String>,
     /// The whole `search_path` that a captured statement ran under.
     pub search_path: Option<String>,
-    /// Its `TimeZone` and `DateStyle`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub formats: Option<(String, String)>,
+    /// The other settings that decide what it means.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub settings: BTreeMap<String, String>,
+    /// For the columns that its table has gained, the text of the value that older rows have there.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub initial_values: BTreeMap<String, String>,
     /// Whether whoever ran it had the rights of the capture's user.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_trusted: bool,

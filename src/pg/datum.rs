@@ -289,7 +289,7 @@ macro_rules! arrays {
     )*};
 }
 
-arrays!(i16: INT2ARRAYOID, i64: INT8ARRAYOID, Oid: OIDARRAYOID, String: TEXTARRAYOID, Vec<u8>: BYTEAARRAYOID);
+arrays!(i16: INT2ARRAYOID, i32: INT4ARRAYOID, i64: INT8ARRAYOID, Oid: OIDARRAYOID, String: TEXTARRAYOID, Vec<u8>: BYTEAARRAYOID);
 
 impl<T: FromSql> FromSql for Vec<T> {
     unsafe fn from_sql(datum: Option<Datum>, type_oid: Oid) -> Result<Self> {

@@ -51,6 +51,19 @@ impl Command {
         !self.alterations(AlterTableType::AT_DetachPartition).is_empty()
     }
 
+    /// Whether it adds a column that may give existing rows a value.
+    pub fn adds_a_default(&self) -> bool {
+        // SAFETY: this kind of subcommand has a column definition, with a list of constraints.
+        self.alterations(AlterTableType::AT_AddColumn).into_iter().any(|command| unsafe {
+            let column = &*command.def.cast::<pg_sys::ColumnDef>();
+            let of_type = pg_sys::LookupTypeNameOid(std::ptr::null_mut(), column.typeName, true);
+            pointers::<pg_sys::Constraint>(column.constraints)
+                .into_iter()
+                .any(|constraint| (*constraint).contype == pg_sys::ConstrType::CONSTR_DEFAULT)
+                || of_type != Oid::INVALID && !pg_sys::get_typdefault(of_type).is_null()
+        })
+    }
+
     pub fn has_using_clause(&self) -> bool {
         // SAFETY: this kind of subcommand has a column definition.
         self.alterations(AlterTableType::AT_AlterColumnType).into_iter().any(|command| unsafe {

@@ -26,11 +26,6 @@ pub fn start_time() -> i64 {
     unsafe { pg_sys::MyStartTime }
 }
 
-pub fn server_start_time() -> super::Timestamp {
-    // SAFETY: reads a variable of the process.
-    super::Timestamp(unsafe { pg_sys::PgStartTime })
-}
-
 /// Whether `shared_preload_libraries` is loading the library into a server that may start workers.
 pub fn is_preloading() -> bool {
     // SAFETY: reads variables of the process.

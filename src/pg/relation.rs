@@ -247,6 +247,20 @@ pub fn lock_tree(table: Oid, mode: Mode) -> Result<()> {
     })
 }
 
+/// Sets the value that a column has in the table's rows that are older than it.
+pub fn set_initial_value(table: Oid, column: &str, value: &str) {
+    let array = format!("{{\"{}\"}}", value.replace('\\', "\\\\").replace('"', "\\\""));
+    // SAFETY: the array has the one element that the server expects, and the strings are only read.
+    unsafe {
+        pg_sys::SetAttrMissing(
+            table,
+            text::c_string(column).as_ptr().cast_mut(),
+            text::c_string(&array).as_ptr().cast_mut(),
+        );
+        pg_sys::CommandCounterIncrement();
+    }
+}
+
 /// Has every backend told, at commit, that `relation` changed.
 pub fn invalidate(relation: Oid) {
     // SAFETY: a missing relation is an ordinary error.

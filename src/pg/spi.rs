@@ -79,6 +79,15 @@ impl<A: FromSql, B: FromSql> FromRow for (A, B) {
     }
 }
 
+/// A row with the value of its first column, which says what it belongs to.
+pub struct Keyed<K, T>(pub K, pub T);
+
+impl<K: FromSql, T: FromRow> FromRow for Keyed<K, T> {
+    fn from_row(row: &ResultRow) -> Result<Self> {
+        Ok(Self(row.numbered(1)?, T::from_row(row)?))
+    }
+}
+
 /// Declares a struct whose fields are read from the columns of the same names.
 macro_rules! record {
     ($(#[$meta:meta])* $vis:vis struct $name:ident {

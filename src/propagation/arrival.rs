@@ -1,15 +1,29 @@
 //! The destination's end of a propagation. It runs as the link's role.
 
 use super::{Action, Identity, Introduction, Progress, Report, Request, mail};
-use crate::apply::tuning;
+use crate::apply::tuning::{self, Tuning};
+use crate::catalog::applying::ANY_APPLY;
 use crate::catalog::parcels::{self, Label, Mark, Packed};
 use crate::catalog::paths::{self, Inbound};
 use crate::catalog::processes::{self, Kind, Process};
 use crate::catalog::queues::Privilege;
 use crate::catalog::{applying, sets, trails};
 use crate::pg::lock::Mode;
-use crate::pg::{Error, Result, SqlState, Timestamp, process, role};
+use crate::pg::spi::{self, Sees, Sql};
+use crate::pg::{Error, Result, SqlState, Timestamp, role};
 use crate::queue::{self, Queue};
+use crate::remote::Link;
+
+/// Tells a running database from any other, also before it has an [`Identity`].
+const PLACE: &str =
+    "ARRAY[extract(epoch FROM pg_postmaster_start_time())::text, current_database()::text]";
+
+pub fn place() -> Result<Vec<String>> {
+    let sql = format!("SELECT {PLACE}");
+    Ok(role::run_as(role::current(), || spi::query(Sees::Transaction, Sql::Built(&sql), &[]))?
+        .pop()
+        .unwrap_or_default())
+}
 
 pub fn identity() -> Result<Identity> {
     Ok(Identity { name: paths::global_name()?, id: paths::database_id()? })
@@ -40,10 +54,14 @@ pub fn may_be_renamed() -> Result<bool> {
 pub fn serve(request: Request, data: &[u8], is_local: bool) -> Result<String> {
     let Request { path, source, queue: name, action } = request;
     let (sender, queue) = (role::current(), queue::find(&name)?);
+    if let Action::Reach(link) = action {
+        let link = Link { given: link, role: sender, identity: None };
+        return Ok(link.connect_plainly()?.value::<serde_json::Value>(PLACE)?.to_string());
+    }
     if matches!(action, Action::Introduce) {
         return Ok(serde_json::to_string(&Introduction {
             identity: identity()?,
-            started: process::server_start_time(),
+            place: place()?,
             user: role::name(sender),
             has_queue: queue.is_some(),
             is_name_taken: !is_local && is_name_taken(&source)?,
@@ -93,7 +111,7 @@ pub fn serve(request: Request, data: &[u8], is_local: bool) -> Result<String> {
     };
     let mut answer = serde_json::Value::Null;
     match action {
-        Action::Introduce | Action::Look => {}
+        Action::Introduce | Action::Reach(_) | Action::Look => {}
         Action::Report(complete_at) => {
             inbound.complete_at = complete_at.or(inbound.complete_at);
             answer = serde_json::to_value(report(
@@ -115,8 +133,14 @@ pub fn serve(request: Request, data: &[u8], is_local: bool) -> Result<String> {
         Action::Step { number, floors } => {
             inbound.step = number;
             if let Some((scopes, floor)) = floors {
-                let set =
-                    |scope| tuning::set_floor(&inbound.source_database, scope, Some(&floor), true);
+                let (source, known) = (&inbound.source_database, Tuning::load(ANY_APPLY, sender)?);
+                // Without a load, what an earlier one has covered stays covered.
+                let set = |scope| match floor.unseen.is_some()
+                    || known.floor(source, scope)?.is_none()
+                {
+                    true => tuning::set_floor(source, scope, Some(&floor), floor.unseen.is_some()),
+                    false => Ok(()),
+                };
                 scopes.iter().try_for_each(set)?;
             }
         }

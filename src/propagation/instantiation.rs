@@ -63,11 +63,26 @@ pub fn schemas(scopes: &[QualifiedName]) -> Result<Vec<String>> {
     Ok(blueprints::schemas()?.into_iter().filter(is_whole).collect())
 }
 
+fn advise(error: Error) -> Error {
+    match error.hint.is_some() && error.state != SqlState::ERRCODE_UNDEFINED_FUNCTION || error.is_transient() {
+        true => error,
+        false => error.hint("Create at the destination what the tables need, or leave the table out with a negative rule of the propagation's."),
+    }
+}
+
 impl Instantiation {
     /// Creates what is missing for the tables, and checks that those which are there are empty.
     /// Returns the statements that follow the load.
-    fn create(&self, server: &mut Server<Connection>, tables: &[Oid]) -> Result<Vec<String>> {
-        let pieces = blueprints::of(tables, &schemas(&self.scopes)?)?;
+    fn create(
+        &self,
+        client: &Client,
+        server: &mut Server<Connection>,
+        tables: &[Oid],
+    ) -> Result<Vec<String>> {
+        let replicated =
+            self::tables(client, &[QualifiedName { schema: String::new(), name: String::new() }])?;
+        let pieces =
+            blueprints::of(tables, &schemas(&self.scopes)?, client.process.user, &replicated)?;
         let mut needed = Vec::new();
         for pieces in pieces.chunks(1000) {
             let conditions: Vec<_> = pieces.iter().map(|piece| piece.is_needed.as_str()).collect();
@@ -81,7 +96,7 @@ impl Instantiation {
         }
         let (last, first): (Vec<&Piece>, Vec<_>) =
             needed.into_iter().partition(|piece| piece.follows_load);
-        first.iter().try_for_each(|piece| server.run(&piece.sql))?;
+        first.iter().try_for_each(|piece| server.run(&piece.sql)).map_err(advise)?;
         for name in tables.iter().map(|table| relation::display(*table)) {
             if server.value(&format!("EXISTS (SELECT FROM {name})"))? {
                 return Err(Error::wrong_state(format!("table {name} at {} already has rows", server.label))
@@ -99,7 +114,9 @@ impl Instantiation {
                 rights::check(client.process.user, *table, None::<[i16; 0]>)
             })?;
             server.run(BEGIN)?;
-            self.create(server, &tables)?.iter().try_for_each(|statement| server.run(statement))?;
+            self.create(client, server, &tables)?
+                .iter()
+                .try_for_each(|statement| server.run(statement))?;
             return server.run("ROLLBACK");
         }
         for name in tables.into_iter().map(relation::display) {
@@ -137,8 +154,11 @@ impl Instantiation {
         if done < last {
             let server = destination.server()?;
             server.run(&format!("{BEGIN}; SELECT cdc_streams.set_tag('\\x00')"))?;
-            let floor =
-                if self.loads { self.load(client, server, go_on)? } else { Floor::default() };
+            let floor = if self.loads {
+                self.load(client, server, go_on).map_err(advise)?
+            } else {
+                Floor::default()
+            };
             self.last_script.iter().try_for_each(|script| server.run(script))?;
             destination.ask::<()>(
                 Action::Step { number: last, floors: Some((self.scopes.clone(), floor)) },
@@ -183,7 +203,7 @@ impl Instantiation {
                 .try_fold(self::tables(client, &self.scopes)? == tables, |same, members| {
                     Ok::<_, Error>(same && members.are_all()?)
                 });
-            if are_same? { self.create(server, &tables) } else { Err(changed()) }
+            if are_same? { self.create(client, server, &tables) } else { Err(changed()) }
         })?;
         for members in &locked {
             setting::with(&setting::FIXED_FORMATS, || copy(members, &snapshot, server, go_on))?;

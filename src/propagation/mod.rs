@@ -35,6 +35,8 @@ pub struct Identity {
 pub enum Action {
     /// Needs no queue, and changes nothing.
     Introduce,
+    /// Asks for the place of the database behind one of the destination's links.
+    Reach(String),
     /// How the applies are doing. It changes nothing, and waits for nothing.
     Look,
     /// With a time, tells that all which committed before it has been sent.
@@ -48,8 +50,8 @@ pub enum Action {
 #[derive(Serialize, Deserialize)]
 pub struct Introduction {
     pub identity: Identity,
-    /// When its server started, which tells it from a copy.
-    pub started: Timestamp,
+    /// Tells it from a copy.
+    pub place: Vec<String>,
     pub user: String,
     pub has_queue: bool,
     /// Whether the source's name stands for another database there.

@@ -95,8 +95,8 @@ fn candidates(among: Option<&[Oid]>) -> Result<Vec<(Oid, QualifiedName)>> {
     Ok(named.filter(|(_, name)| !relation::is_system_schema(&name.schema)).collect())
 }
 
-fn wanted(client: &Client, among: Option<&[Oid]>) -> Result<Vec<Oid>> {
-    let mut wanted = Vec::new();
+fn wanted(capture: &Process, among: Option<&[Oid]>) -> Result<Vec<Oid>> {
+    let (client, mut wanted) = (Client::load_about(capture.clone(), among)?, Vec::new());
     for (table, name) in candidates(among)? {
         wanted.extend(client.may_take(&name)?.then_some(table));
     }
@@ -105,11 +105,21 @@ fn wanted(client: &Client, among: Option<&[Oid]>) -> Result<Vec<Oid>> {
 
 /// After a change to a capture or its rules.
 pub fn review(capture: &Process) -> Result<()> {
+    review_among(capture, None)
+}
+
+/// The tables that a capture reads, of those in `among`.
+fn current(capture: &Process, among: Option<&[Oid]>) -> Result<Vec<Oid>> {
+    let mut current = known::of_set(capture.id)?;
+    current.retain(|table| among.is_none_or(|among| among.contains(table)));
+    Ok(current)
+}
+
+fn review_among(capture: &Process, among: Option<&[Oid]>) -> Result<()> {
     if capture.is_downstream() {
         return super::remote_tables::review(&Client::load(capture.clone())?);
     }
-    let (wanted, current) =
-        (wanted(&Client::load(capture.clone())?, None)?, known::of_set(capture.id)?);
+    let (wanted, current) = (wanted(capture, among)?, current(capture, among)?);
     let new: Vec<_> = wanted.iter().copied().filter(|source| !current.contains(source)).collect();
     role::run_as(capture.user, || locking::for_capture(&new, capture.kind == Kind::SyncCapture))?;
     for source in &wanted {
@@ -133,10 +143,15 @@ pub fn review(capture: &Process) -> Result<()> {
         capture,
         current.into_iter().filter(|source| !wanted.contains(source)).collect(),
     )?;
-    processes::clear_misses(capture.id, None)
+    processes::clear_misses(capture.id, among)
 }
 
 pub fn review_users_of(rule_sets: &[i32]) -> Result<()> {
+    review_users_among(rule_sets, None)
+}
+
+/// The same after a change that concerns only some tables.
+pub fn review_users_among(rule_sets: &[i32], among: Option<&[Oid]>) -> Result<()> {
     let uses = |process: &Process| {
         [process.rule_set, process.negative_rule_set]
             .iter()
@@ -146,7 +161,7 @@ pub fn review_users_of(rule_sets: &[i32]) -> Result<()> {
     processes::all()?
         .iter()
         .filter(|process| process.kind.captures() && uses(process))
-        .try_for_each(review)
+        .try_for_each(|capture| review_among(capture, among))
 }
 
 /// Tries again for the tables that the caller's captures could not read.
@@ -184,10 +199,9 @@ pub fn follow(command: &Command, named: &[Oid]) -> Result<()> {
 }
 
 fn follow_for(capture: &Process, command: &Command, among: Option<&[Oid]>) -> Result<()> {
-    let mut current = known::of_set(capture.id)?;
-    current.retain(|table| among.is_none_or(|among| among.contains(table)));
+    let current = current(capture, among)?;
     processes::clear_misses(capture.id, among)?;
-    let wanted = match xact::attempt(|| wanted(&Client::load(capture.clone())?, among)) {
+    let wanted = match xact::attempt(|| wanted(capture, among)) {
         Ok(wanted) => wanted,
         Err(cause) => {
             let others = candidates(among)?
@@ -200,6 +214,15 @@ fn follow_for(capture: &Process, command: &Command, among: Option<&[Oid]>) -> Re
     };
     for table in current.iter().copied() {
         if !wanted.contains(&table) {
+            if command.renames() {
+                Error::remark(format!(
+                    "{capture} no longer takes table {}",
+                    relation::display(table)
+                ))
+                .detail("Rules go by names.")
+                .hint("Add rules for the new name, and bring its targets in step.")
+                .warn();
+            }
             release(capture, table)?;
         } else if command.renames()
             && processes::last_name(capture.id, table)? != relation::name_of(table)

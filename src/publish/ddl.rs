@@ -37,6 +37,9 @@ pub fn on_event(command: &Command) -> Result<()> {
     if command.event == "ddl_command_end" && command.tag == "CREATE TRIGGER" {
         refuse_imitation()?;
     }
+    if command.event == "ddl_command_end" && command.adds_a_default() {
+        crate::apply::ddl::take_initial_values()?;
+    }
     if !adoption::ensure_unless_restored()? {
         return refuse_unless_restoring(command);
     }
@@ -198,7 +201,12 @@ fn on_end(command: &Command) -> Result<()> {
                 Vec::new()
             },
             has_using_clause: command.has_using_clause(),
-            fills_new_columns: was_rewritten(REWRITES_FOR_DEFAULT),
+            // A rewrite for any reason leaves no record of what a default has given.
+            fills_new_columns: was_rewritten(if command.adds_a_default() {
+                !0
+            } else {
+                REWRITES_FOR_DEFAULT
+            }),
             has_reported_detach: command.concurrently_detached().is_some(),
         };
         sources::review(source, &hints)?;

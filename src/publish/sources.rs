@@ -154,10 +154,16 @@ pub fn review(source: Oid, hints: &Hints) -> Result<()> {
                 .then_some((now.number, now.data_type.category() == then.data_type.category())),
         );
     }
+    let is_made_up = |now: &Definition| {
+        hints.fills_new_columns
+            && now.generation.is_none()
+            && before.iter().all(|then| then.number != now.number)
+    };
+    let is_repeatable = operation != Operation::Alter
+        || hints.recomputed.is_empty() && !after.iter().any(is_made_up);
     let columns =
         after.into_iter().filter(|_| reshapes).map(|column| (column.number, column.name)).collect();
-    let is_repeatable =
-        operation != Operation::Alter || hints.recomputed.is_empty() && !hints.fills_new_columns;
+
     send(Event {
         is_repeatable,
         reshapes,

@@ -195,6 +195,33 @@ fn is_simple(tokens: &[Token]) -> bool {
     })
 }
 
+/// The name that a record's object or base table must have for the tokens to hold, if that is plain to see.
+fn only_name(tokens: &[Token]) -> Option<String> {
+    let mut parts = Vec::new();
+    conjuncts(tokens, &mut parts);
+    parts.into_iter().find_map(|part| match part {
+        [
+            Token::Variable(Variable::Dml | Variable::Ddl | Variable::Lcr),
+            Token::Symbol(dot),
+            method,
+            Token::Group(_),
+            Token::Symbol(equals),
+            Token::Literal(name),
+        ] if dot == "."
+            && equals == "="
+            && is_one_of(method, &["get_object_name", "get_base_table_name"])
+            && !name.contains('\\') =>
+        {
+            Some(name.strip_prefix('\'')?.strip_suffix('\'')?.replace("''", "'"))
+        }
+        [one @ Token::Group(_), or, other @ Token::Group(_)] if is_one_of(or, &["or"]) => {
+            let [one, other] = [one, other].map(|side| only_name(std::slice::from_ref(side)));
+            one.filter(|one| Some(one) == other.as_ref())
+        }
+        _ => None,
+    })
+}
+
 /// `value` is the SQL for a variable.
 fn write(mut tokens: &[Token], value: &dyn Fn(Variable) -> String) -> String {
     let mut pieces = Vec::new();
@@ -228,6 +255,8 @@ fn write(mut tokens: &[Token], value: &dyn Fn(Variable) -> String) -> String {
 pub struct Condition {
     pub simple: Option<String>,
     pub rest: Option<String>,
+    /// As the dictionary shows it. It spares most of many table rules their query.
+    pub only_name: Option<String>,
     variables: Vec<Variable>,
 }
 
@@ -261,7 +290,12 @@ impl Condition {
                 parts.iter().map(|part| format!("({})", write(part, &value))).collect();
             (!written.is_empty()).then(|| written.join(" AND "))
         };
-        Ok(Self { simple: join(simple), rest: join(rest), variables })
+        Ok(Self {
+            simple: join(simple),
+            rest: join(rest),
+            only_name: only_name(&tokens),
+            variables,
+        })
     }
 
     /// Whether a record of this kind has what the condition asks for.

@@ -18,8 +18,8 @@ use crate::catalog::rules::{self, Rule};
 use crate::catalog::trails;
 use crate::change::lcr::{AnyData, DdlLcr, Header, RowLcr};
 use crate::pg::datum::ToSql;
-use crate::pg::text::QualifiedName;
-use crate::pg::{Error, Result, SqlState};
+use crate::pg::text::{QualifiedName, oracle_name};
+use crate::pg::{Error, Oid, Result, SqlState, relation};
 
 /// More kinds of record than this, and the client forgets what it knows of them.
 const MOST_REMEMBERED: usize = 100_000;
@@ -30,9 +30,10 @@ pub struct Compiled {
 }
 
 impl Compiled {
-    pub fn new(rule: Rule) -> Result<Self> {
+    pub fn new(mut rule: Rule) -> Result<Self> {
         let condition =
             Condition::parse(&rule.definition.condition, rule.definition.message_type.as_deref())?;
+        rule.definition.only_name.clone_from(&condition.only_name);
         Ok(Self { rule, condition })
     }
 
@@ -163,8 +164,15 @@ fn stripped(message: &AnyData) -> AnyData {
 
 impl Client {
     pub fn load(process: Process) -> Result<Self> {
+        Self::load_about(process, None)
+    }
+
+    /// With `tables`, it can be asked only about those.
+    pub fn load_about(process: Process, tables: Option<&[Oid]>) -> Result<Self> {
+        let shown = |table: &Oid| Some(oracle_name(&relation::name_of(*table)?.name));
+        let names: Option<Vec<_>> = tables.map(|tables| tables.iter().filter_map(shown).collect());
         let load = |set| {
-            rules::in_set(set)?
+            rules::in_set_about(set, names.as_deref())?
                 .into_iter()
                 .map(|rule| Compiled::new(rule).map(Rc::new))
                 .collect::<Result<Vec<_>>>()
@@ -180,9 +188,17 @@ impl Client {
         if let Some(known) = self.known.borrow().get(&key) {
             return Ok(Rc::clone(known));
         }
+        let base =
+            if let AnyData::Ddl(lcr) = &message { lcr.base_table_name.as_ref() } else { None };
+        let names = [message.header().and_then(|header| header.object_name.as_ref()), base]
+            .map(|name| name.map(|name| oracle_name(name)));
+        let may_hold = |rule: &&Rc<Compiled>| {
+            (rule.condition.only_name.is_none() || names.contains(&rule.condition.only_name))
+                && rule.suits(&message)
+        };
         let select = |rules: &Vec<Rc<Compiled>>| {
             let mut selected = Vec::new();
-            for rule in rules.iter().filter(|rule| rule.suits(&message)) {
+            for rule in rules.iter().filter(may_hold) {
                 selected.extend(
                     rule.holds(rule.condition.simple.as_ref(), &message)?.then(|| Rc::clone(rule)),
                 );

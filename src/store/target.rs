@@ -1,5 +1,7 @@
 //! A change table as a writer needs it.
 
+use std::collections::HashMap;
+
 use super::layout::Control;
 use super::rights;
 use crate::catalog::segments;
@@ -8,7 +10,7 @@ use crate::catalog::tables::{self, ChangeColumn, ChangeTable, OnContentChange};
 use crate::change::{Commit, Contents, Event, Operation};
 use crate::pg::relation::{self, Relation};
 use crate::pg::row::Column;
-use crate::pg::{Oid, Result, spi};
+use crate::pg::{Error, Oid, Result, spi};
 
 /// Holds until the table is announced to have changed.
 pub struct Target {
@@ -34,19 +36,26 @@ impl Target {
         find: impl FnOnce() -> Result<T>,
     ) -> Result<Vec<std::rc::Rc<Self>>> {
         spi::at_one_moment(|| {
-            let live = find()?
+            let live: Vec<_> = find()?
                 .into_iter()
-                .filter_map(|table| Some((table.source.or(table.remote_source)?, table)));
-            live.map(|(source, table)| Self::load(table, source).map(Into::into)).collect()
+                .filter_map(|table| Some((table.source.or(table.remote_source)?, table)))
+                .collect();
+            let ids: Vec<_> = live.iter().map(|(_, table)| table.id).collect();
+            let (mut columns, tails) =
+                (tables::columns_of_all(&ids)?, HashMap::<_, _>::from_iter(segments::tails(&ids)?));
+            let load = |(source, table): (Oid, ChangeTable)| {
+                let tail = *tails
+                    .get(&table.id)
+                    .ok_or_else(|| Error::internal("a change table has no segment"))?;
+                let columns = columns.remove(&table.id).unwrap_or_default();
+                let controls = columns
+                    .iter()
+                    .filter_map(|column| table.vendor.control(&column.name))
+                    .collect();
+                Ok(Self { table, source, tail, columns, controls }.into())
+            };
+            live.into_iter().map(load).collect()
         })
-    }
-
-    fn load(table: ChangeTable, source: Oid) -> Result<Self> {
-        let columns = tables::columns(table.id)?;
-        let controls =
-            columns.iter().filter_map(|column| table.vendor.control(&column.name)).collect();
-        let tail = segments::tail(table.id)?.relation;
-        Ok(Self { table, source, tail, columns, controls })
     }
 
     pub fn has(&self, control: Control) -> bool {

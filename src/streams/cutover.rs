@@ -148,11 +148,10 @@ pub fn synchronize_sequences(call: &Call) -> Result<i64> {
     for name in blueprints::sequences(&tables, &instantiation::schemas(&scopes)?)? {
         let literal = quote_literal(&name);
         if server.value(&format!("to_regclass({literal}) IS NULL"))? {
-            return Err(Error::new(
-                SqlState::ERRCODE_UNDEFINED_TABLE,
-                format!("sequence {name} does not exist at {}", server.label),
-            )
-            .hint("Create it there."));
+            Error::remark(format!("sequence {name} does not exist at {}", server.label))
+                .hint("If it is needed there, create it and call again.")
+                .warn();
+            continue;
         }
         for (value, is_called) in spi::query::<(i64, bool)>(
             Sees::Transaction,

@@ -1,5 +1,6 @@
 //! The event trigger that puts DDL statements in the log for captures.
 
+use crate::apply::ddl::SETTINGS;
 use crate::catalog::processes::{self, Kind};
 use crate::catalog::{blueprints, home, statements};
 use crate::change::Ending;
@@ -18,7 +19,9 @@ pub fn on_event(command: &Command) -> Result<()> {
     {
         return Ok(());
     }
-    if command.tag.ends_with(" TABLE") && !is_drop {
+    if command.detaches() {
+        processes::capturable(None)?.into_iter().try_for_each(super::resolution::follow)?;
+    } else if command.tag.ends_with(" TABLE") && !is_drop {
         statements::made_or_altered()?
             .iter()
             .find_map(|object| object.table)
@@ -45,6 +48,10 @@ pub fn on_event(command: &Command) -> Result<()> {
         .map(|table| (table.schema, table.name))
         .or(object.schema.clone().zip(object.table_name));
     let (base_table_owner, base_table_name) = base_table.unzip();
+    let widened = object.table.filter(|_| command.adds_a_default());
+    let initial_values = widened.map(statements::initial_values).transpose()?.unwrap_or_default();
+    let initial_values =
+        initial_values.into_iter().map(|initial| (initial.name, initial.value)).collect();
     let mut lcr = DdlLcr {
         header: Header {
             command_type: command.tag.clone(),
@@ -57,7 +64,11 @@ pub fn on_event(command: &Command) -> Result<()> {
         logon_user: Some(role::name(role::current())),
         current_schema: relation::current_schema(),
         search_path: Some(super::access::search_path()),
-        formats: setting::get(c"TimeZone").zip(setting::get(c"DateStyle")),
+        settings: SETTINGS
+            .iter()
+            .filter_map(|name| Some((name.to_string_lossy().into_owned(), setting::get(name)?)))
+            .collect(),
+        initial_values,
         is_trusted: false,
         base_table_owner,
         base_table_name,

@@ -9,7 +9,7 @@ use crate::catalog::paths;
 use crate::pg::call::Call;
 use crate::pg::text::{self, MAX_NAME_LENGTH, QualifiedName, quote_identifier, quote_literal};
 use crate::pg::{Error, Local, Result, database, link, role, spi};
-use crate::propagation::{Destination, Identity, Introduction, arrival};
+use crate::propagation::{Action, Destination, Identity, arrival};
 
 /// The comment by which a queue is known to have been made here.
 pub const MARK: &str = "Made by cdc_streams_adm.maintain_*";
@@ -260,11 +260,19 @@ fn script(arguments: Arguments) -> Result<String> {
         arguments.required("destination_database", arguments.text("destination_database")?)?;
 
     let nowhere = QualifiedName { schema: String::new(), name: String::new() };
-    let there: Introduction =
-        Destination::connect(&address(nowhere, Some(link.clone()))?, role::current())?
-            .introduce()?;
-    let here = arrival::identity()?;
-    if (&there.identity.id, there.started) == (&here.id, crate::pg::process::server_start_time()) {
+    let mut destination =
+        Destination::connect(&address(nowhere, Some(link.clone()))?, role::current())?;
+    let (there, here) = (destination.introduce()?, arrival::identity()?);
+    let place = arrival::place()?;
+    if let Some(back) = back.clone()
+        && destination.ask::<Vec<String>>(Action::Reach(back), &[])? != place
+    {
+        return Err(invalid(
+            "source_database does not lead from the destination to this database",
+            "Pass the link as the destination would use it.",
+        ));
+    }
+    if there.place == place {
         return Err(invalid(
             "destination_database is this database",
             "Name another. Within one database, use a capture and an apply.",

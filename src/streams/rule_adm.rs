@@ -93,7 +93,7 @@ pub fn alter_named(
 ) -> Result<()> {
     let mut rule = own_rule(&arguments.owned_name(RULE)?)?;
     change(&mut rule)?;
-    rules::update(&rule)
+    rules::update(&Compiled::new(rule)?.rule)
 }
 
 pub fn alter_rule(call: &Call) -> Result<()> {

@@ -9,7 +9,7 @@ use crate::pg::call::{Call, Record};
 use crate::pg::datum::Keyword;
 use crate::pg::text::{self, MAX_NAME_LENGTH, QualifiedName, oracle_name, quote_literal};
 use crate::pg::types::Type;
-use crate::pg::{Error, Result, SqlState, database, relation, role};
+use crate::pg::{Error, Oid, Result, SqlState, database, relation, role};
 use crate::rules::condition;
 
 const SOURCE_QUEUE: &str = "source_queue_name";
@@ -45,6 +45,8 @@ struct Recipient {
     process: Process,
     is_new: bool,
     rule_set: i32,
+    /// The only tables whose capture the call can change.
+    among: Option<Vec<Oid>>,
 }
 
 impl Recipient {
@@ -117,6 +119,15 @@ impl Recipient {
         };
         let place =
             if is_positive { &mut process.rule_set } else { &mut process.negative_rule_set };
+        let table = arguments
+            .call()
+            .has("table_name")
+            .then(|| access::object_name(arguments, "table_name"))
+            .transpose()?;
+        // A process without a positive set has taken everything.
+        let among = table
+            .filter(|_| place.is_some())
+            .map(|table| Vec::from_iter(relation::find_qualified(&table)));
         let rule_set = match *place {
             Some(set) => {
                 access::check_acts_for(rules::get_set(set)?.creator, "the client's rule set")
@@ -125,7 +136,7 @@ impl Recipient {
             None => make_up("ruleset$_", |name| rules::insert_set(name, role::current(), None))?.1,
         };
         *place = Some(rule_set);
-        Ok(Self { process, is_new, rule_set })
+        Ok(Self { process, is_new, rule_set, among })
     }
 
     /// Returns the rule's name.
@@ -138,8 +149,12 @@ impl Recipient {
     fn finish(self) -> Result<()> {
         match self.is_new {
             true => processes::create(self.process).map(drop),
-            false => catalog::save(&self.process)
-                .and_then(|()| crate::publish::coverage::review_users_of(&[self.rule_set])),
+            false => catalog::save(&self.process).and_then(|()| {
+                crate::publish::coverage::review_users_among(
+                    &[self.rule_set],
+                    self.among.as_deref(),
+                )
+            }),
         }
     }
 }

@@ -61,6 +61,7 @@ fn probe(arguments: Arguments, searched: &mut Option<Range>) -> Result<bool> {
     let window = Window::of(lookup::unlocked_subscription(arguments)?)?;
     let (set, high) = (&window.set, window.subscription.high);
     limits::check_not_overrun(window.subscription.handle)?;
+    waiting::hurry(set);
     // Looked at first, since rows can come just before a stop.
     let stop = waiting::stop_error(set)?;
     let mut range = Range { after: high, through: Clock::from(set).settled(Sees::Latest)? };

@@ -186,6 +186,7 @@ pub fn extend_by(subscription: Subscription, extension: Extension) -> Result<boo
             .oracle(31508)
             .hint("Leave it out."));
     }
+    waiting::hurry(set);
     let mut range = window.cut_at(window.available(max_rows)?, upper_bound)?;
     let loading = window.cut_before_loads(&mut range, Sees::Transaction)?;
     let markers = if passes_markers { Vec::new() } else { window.next_markers()? };

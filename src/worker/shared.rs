@@ -296,6 +296,10 @@ impl Seat {
         self.is_listening.store(is_listening, SeqCst);
     }
 
+    pub fn has_unflushed(&self) -> bool {
+        self.has_unflushed.load(SeqCst)
+    }
+
     pub fn take_unflushed(&self) -> bool {
         self.has_unflushed.swap(false, SeqCst)
     }

@@ -93,6 +93,29 @@ pub fn for_capture(set: &ChangeSet, timeout: Duration) -> Result<()> {
     Ok(())
 }
 
+/// A worker lets commits gather while nobody asks. This has one that is all but caught up deliver them
+/// now, and waits a moment for that.
+pub fn hurry(set: &ChangeSet) {
+    const NEAR: u64 = 256 * 1024;
+    const MOMENT: Duration = Duration::from_millis(4);
+    let Some(seat) =
+        shared::find_seat(set.id, set.slot_id).filter(|_| set.is_running() && !set.is_remote)
+    else {
+        return;
+    };
+    let (began, target) = (Instant::now(), wal::flushed());
+    let behind = target.bytes_after(seat.delivered());
+    if behind > 0 || seat.has_unflushed() {
+        seat.wake();
+    }
+    if behind < NEAR {
+        while seat.delivered() < target && began.elapsed() < MOMENT {
+            // A latch cannot wait for less than a millisecond.
+            std::thread::sleep(MOMENT / 100);
+        }
+    }
+}
+
 pub fn timed_out(set: &ChangeSet) -> Result<Error> {
     let problem = sets::problem(set.id)?
         .map(|problem| format!("It is being retried after: {}.", problem.message));

@@ -203,13 +203,19 @@ impl Pair {
             deleted += wrong.ask::<i64>(&wrong.deletion(&digest)?, &gone)?;
             Ok(())
         })?;
-        Self::for_batches(scan, |numbers, keys| {
+        Self::for_batches(scan, |_, keys| {
             let mut rows: Vec<Option<Vec<Option<String>>>> =
                 right.ask(&right.look_up(&digest, true)?, &keys)?;
             rows.retain(Option::is_some);
             merged += wrong.ask::<i64>(&wrong.merger(&digest)?, &rows)?;
-            comparisons::settle(scan, numbers)
+            Ok(())
         })?;
+        self.recheck(scan)?;
+        if !comparisons::differing_keys(scan, 0, 1)?.is_empty() {
+            Error::remark("some rows still differ")
+                .detail("They are being changed, or differ in what an update cannot set, such as an identity or a generated column.")
+                .hint("See cdc_dictionary.dba_comparison_row_dif.").warn();
+        }
         Ok((merged, deleted))
     }
 }

@@ -27,6 +27,8 @@ pub struct Description {
     /// Negative if that is not known.
     pub estimated_rows: f64,
     pub encoding: String,
+    /// Whether it is a plain table, whose children are tables of their own.
+    is_plain: bool,
 }
 
 pub struct Side {
@@ -68,7 +70,16 @@ impl Digest<'_> {
     }
 
     fn texts(names: &[String]) -> String {
-        format!("ARRAY[{}]", list(names, |_, name| format!("t.{name}::text COLLATE \"C\""), ", "))
+        format!(
+            "ARRAY[{}]",
+            list(
+                names,
+                |_, name| format!(
+                    "CASE num_nulls(t.{name}) WHEN 0 THEN concat(t.{name}) END COLLATE \"C\""
+                ),
+                ", "
+            )
+        )
     }
 }
 
@@ -94,7 +105,7 @@ impl Side {
                           LEFT JOIN pg_attribute ON (attrelid, attnum) = (c.oid, number)
                      WHERE indrelid = c.oid AND indisunique AND indisvalid AND indpred IS NULL AND place <= indnkeyatts
                      GROUP BY i.relname, indisprimary HAVING bool_and(attnotnull IS TRUE) ORDER BY NOT indisprimary, i.relname),
-                 'estimated_rows', reltuples, 'encoding', current_setting('server_encoding'))
+                 'estimated_rows', reltuples, 'is_plain', relkind = 'r', 'encoding', current_setting('server_encoding'))
              FROM pg_class c WHERE c.oid = to_regclass($1::json #>> '{}')",
             &table.to_string(),
         )?;
@@ -158,6 +169,10 @@ impl Side {
         })
     }
 
+    fn alone(&self) -> String {
+        format!("{}{}", if self.description.is_plain { "ONLY " } else { "" }, self.table)
+    }
+
     fn rows_in(&self, digest: &Digest, extent: &Extent) -> Result<String> {
         let (hash, first) = (digest.key_hash(), self.column(&digest.key[0])?);
         let mut conditions = vec!["true".to_owned()];
@@ -178,7 +193,7 @@ impl Side {
                 chosen.iter().map(i64::to_string).collect::<Vec<_>>().join(",")
             )
         }));
-        Ok(format!("{} t WHERE {}", self.table, conditions.join(" AND ")))
+        Ok(format!("{} t WHERE {}", self.alone(), conditions.join(" AND ")))
     }
 
     /// For each of `count` buckets that has rows: its number, how many, and the sum of their hashes.
@@ -222,7 +237,7 @@ impl Side {
         let value = if whole { Digest::texts(digest.columns) } else { digest.hash(digest.columns) };
         Ok(format!(
             "SELECT json_agg((SELECT {value} FROM {} t WHERE {}) ORDER BY number) FROM {}",
-            self.table,
+            self.alone(),
             Self::has_key(digest),
             self.given(digest.key)?
         ))
@@ -232,7 +247,7 @@ impl Side {
     pub fn deletion(&self, digest: &Digest) -> Result<String> {
         Ok(format!(
             "WITH gone AS (DELETE FROM {} t USING {} WHERE {} RETURNING 1) SELECT to_json(count(*)) FROM gone",
-            self.table,
+            self.alone(),
             self.given(digest.key)?,
             Self::has_key(digest)
         ))
@@ -251,7 +266,7 @@ impl Side {
             }
         }
         let (table, given, has_key) =
-            (&self.table, self.given(digest.columns)?, Self::has_key(digest));
+            (self.alone(), self.given(digest.columns)?, Self::has_key(digest));
         let updated = match assignments.is_empty() {
             true => "SELECT 1 WHERE false".to_owned(),
             false => format!(
@@ -261,11 +276,10 @@ impl Side {
         };
         Ok(format!(
             "WITH updated AS ({updated}), inserted AS (
-                 INSERT INTO {table} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {given}
+                 INSERT INTO {} ({}) OVERRIDING SYSTEM VALUE SELECT {} FROM {given}
                  WHERE (SELECT count(*) FROM updated) >= 0 AND NOT EXISTS (SELECT FROM {table} t WHERE {has_key}) RETURNING 1)
              SELECT to_json((SELECT count(*) FROM updated) + count(*)) FROM inserted",
-            names.join(", "),
-            values.join(", ")
+            self.table, names.join(", "), values.join(", ")
         ))
     }
 }

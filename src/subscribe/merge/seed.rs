@@ -9,7 +9,7 @@ use super::key;
 use super::statement::{Batch, Rows};
 use super::target::{Standing, Target};
 use crate::catalog::sets::ChangeSet;
-use crate::catalog::{remote, segments, sources};
+use crate::catalog::{merges, remote, segments, sources};
 use crate::pg::lock::Mode;
 use crate::pg::spi::{self, Sees, Sql};
 use crate::pg::text::quote_identifier;
@@ -37,15 +37,22 @@ pub fn run(set: &ChangeSet, mut targets: Vec<&mut Target>) -> Result<i64> {
     }
     let (cut, snapshot, queries) =
         if set.is_remote { fetch(set, &targets)? } else { look_at(set, &targets)? };
-    let (mut batch, now) = (Batch::default(), Timestamp::now());
+    let (mut batch, now, mut written) = (Batch::default(), Timestamp::now(), 0);
+    let are_linked = merges::are_linked(
+        &targets.iter().map(|target| target.state.relation).collect::<Vec<_>>(),
+    )?;
     for (target, query) in targets.iter_mut().zip(queries) {
         // Nobody knows since when the first rows have been as they are.
         let time = if target.standing == Standing::Empty { Timestamp::BEGINNING } else { now };
         key::settle(target, now)?;
         batch.add(target, &Rows::of_source(target, &query)?, Some(time))?;
         target.state.merged_through = cut;
+        // Planning one statement takes time with the square of its tables.
+        if !are_linked {
+            written += std::mem::take(&mut batch).run(snapshot.as_ref())?;
+        }
     }
-    let written = batch.run(snapshot.as_ref())?;
+    written += batch.run(snapshot.as_ref())?;
     for target in targets.iter().filter(|_| set.is_remote) {
         super::run(&format!("DROP TABLE {}", copy_of(target)))?;
     }
@@ -74,7 +81,7 @@ fn cannot_read(source: &str, remedy: &str) -> Error {
 }
 
 fn look_at(set: &ChangeSet, targets: &[&mut Target]) -> Result<Seeds> {
-    let mut queries = Vec::new();
+    let (mut queries, written) = (Vec::new(), sources::written_here()?);
     for target in targets {
         let source = target.table.live_source().unwrap_or(Oid::INVALID);
         let (name, caller) = (relation::display(source), role::current());
@@ -89,7 +96,7 @@ fn look_at(set: &ChangeSet, targets: &[&mut Target]) -> Result<Seeds> {
             return Err(cannot_read(&name, "Get SELECT on it, with no row security."));
         }
         relation::lock_tree(source, Mode::AccessShare)?;
-        if sources::are_written_here(&sources::members(source)?)? {
+        if sources::members(source)?.iter().any(|table| written.contains(table)) {
             return Err(Error::wrong_state(format!(
                 "table {name} cannot be copied in a transaction that has changed it"
             ))

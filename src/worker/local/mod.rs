@@ -23,8 +23,10 @@ use crate::store::Target;
 /// The server hands over a transaction in pieces of this size. Small ones stay in the processor's
 /// cache, and bound the worker's memory.
 const MOST_DECODING_MEMORY_KB: i32 = 4096;
-/// Under load, commits gather for this long, so that each of our transactions takes many.
-const GATHER: Duration = Duration::from_millis(5);
+/// Under load, commits gather for this long, so that each of our transactions takes many. A reader
+/// cuts that short; an apply or a listener cannot, and gets the shorter time.
+const GATHER: Duration = Duration::from_millis(40);
+const BRIEF_GATHER: Duration = Duration::from_millis(5);
 /// Commits in other databases do not wake us, but the slot has to follow them too.
 const IDLE: Duration = Duration::from_secs(1);
 
@@ -56,6 +58,7 @@ pub fn capture(seat: &'static Seat, assignment: Assignment) -> Result<Result<(),
         limit: Lsn::default(),
         time: Timestamp::now(),
         last_nudge: Lsn::default(),
+        gather: GATHER,
     };
     Ok(Delivery::new(seat, assignment, feed).run()?.gap())
 }
@@ -88,6 +91,7 @@ pub struct LocalFeed {
     time: Timestamp,
     /// Where we last logged the running transactions.
     last_nudge: Lsn,
+    gather: Duration,
 }
 
 impl LocalFeed {
@@ -108,6 +112,8 @@ impl Feed for LocalFeed {
     }
 
     fn configure(&mut self, set: &ChangeSet, targets: &[Rc<Target>]) -> Result<()> {
+        self.gather =
+            if set.vendor != Vendor::Oracle || set.notifies { BRIEF_GATHER } else { GATHER };
         match set.vendor {
             Vendor::Streams => {
                 let sources = processes::tables(set.id)?.into_iter().map(|table| table.source);
@@ -170,7 +176,7 @@ impl Feed for LocalFeed {
 
     fn rest(&mut self, is_held: bool, has_moved: bool) {
         if is_held || has_moved {
-            return process::wait(if is_held { BUSY_PAUSE } else { GATHER });
+            return process::wait(if is_held { BUSY_PAUSE } else { self.gather });
         }
         self.seat.set_listening(true);
         self.flush_for_others();

@@ -1,22 +1,48 @@
 //! Measures pg_cdc against what PostgreSQL offers without it, in the same run.
 
 mod apply;
+mod backlog;
+mod chart;
+mod course;
 mod drain;
+mod latency;
 mod merge;
 mod mssql;
+mod overhead;
 mod queues;
 mod refresh;
 mod replication;
+mod retention;
+mod scale;
 mod sync;
 mod windows;
 
-use std::env;
 use std::process::ExitCode;
 use std::time::Instant;
+use std::{env, fs};
 
 use pg_cdc_tests::{Cluster, ClusterBuilder, server_major};
 
-const USAGE: &str = "usage: bench [drain] [sync] [refresh] [windows] [merge] [mssql] [apply] [queues] [replication] [--percent 1..100]";
+type Part = fn(Size);
+
+const PARTS: [(&str, Part); 14] = [
+    ("drain", drain::run),
+    ("shapes", drain::shapes),
+    ("latency", latency::run),
+    ("overhead", overhead::run),
+    ("retention", retention::run),
+    ("sync", sync::run),
+    ("refresh", refresh::run),
+    ("windows", windows::run),
+    ("merge", merge::run),
+    ("mssql", mssql::run),
+    ("apply", apply::run),
+    ("queues", queues::run),
+    ("replication", replication::run),
+    ("scale", scale::run),
+];
+/// A figure is the median of at least this many.
+const ROUNDS: usize = 3;
 
 /// How much of the full workload to run.
 #[derive(Clone, Copy)]
@@ -26,7 +52,7 @@ struct Size {
 
 impl Size {
     fn of(self, full: u32) -> u32 {
-        (full * self.percent).div_ceil(100)
+        (u64::from(full) * u64::from(self.percent)).div_ceil(100) as u32
     }
 
     /// The number of rows in a bulk statement.
@@ -83,52 +109,48 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
-type Part = fn(Size);
+fn print_race_heading(title: &str, ours: &str) {
+    println!("\n{title}, in source changes a second");
+    println!("{:30}{ours:>13}{:>13}{:>13}{:>13}", "", "subscription", "ratio", "goal");
+}
+
+fn print_race(group: &'static str, name: &str, [ours, peer]: [f64; 2], goal: f64) {
+    println!("{name:30}{ours:13.0}{peer:13.0}{:13.2}{goal:13.2}", ours / peer);
+    chart::add(group, name, ours / peer);
+}
+
+fn option(name: &str) -> Option<String> {
+    env::args().skip_while(|argument| argument != name).nth(1)
+}
+
+/// Whether a backlog is to be run.
+fn is_chosen(name: &str) -> bool {
+    option("--backlog").is_none_or(|part| name.contains(&part))
+}
 
 fn parse_arguments() -> Option<(Vec<Part>, Size)> {
-    let mut parts: Vec<Part> = Vec::new();
-    let mut percent = 100;
-    let mut arguments = env::args().skip(1);
+    let (mut parts, mut arguments) = (Vec::new(), env::args().skip(1));
     while let Some(argument) = arguments.next() {
         match argument.as_str() {
-            "drain" => parts.push(drain::run),
-            "sync" => parts.push(sync::run),
-            "refresh" => parts.push(refresh::run),
-            "merge" => parts.push(merge::run),
-            "mssql" => parts.push(mssql::run),
-            "apply" => parts.push(apply::run),
-            "queues" => parts.push(queues::run),
-            "replication" => parts.push(replication::run),
-            "windows" => parts.push(windows::run),
-            "--percent" => percent = arguments.next()?.parse().ok()?,
-            _ => return None,
+            "--percent" | "--backlog" | "--chart" => _ = arguments.next()?,
+            name => parts.push(PARTS.iter().find(|(known, _)| *known == name)?.1),
         }
     }
     if parts.is_empty() {
-        parts = vec![
-            drain::run,
-            sync::run,
-            refresh::run,
-            windows::run,
-            merge::run,
-            mssql::run,
-            apply::run,
-            queues::run,
-            replication::run,
-        ];
+        parts.extend(PARTS.map(|(_, part)| part));
     }
-    let valid = (1..=100).contains(&percent);
-    valid.then_some((parts, Size { percent }))
+    let percent = option("--percent").map_or(Some(100), |given| given.parse().ok())?;
+    (1..=1000).contains(&percent).then_some((parts, Size { percent }))
 }
 
 fn main() -> ExitCode {
     let Some((parts, size)) = parse_arguments() else {
-        eprintln!("{USAGE}");
+        let names = PARTS.map(|(name, _)| format!("[{name}]")).join(" ");
+        eprintln!("usage: bench {names} [--percent 1..1000] [--backlog TEXT] [--chart FILE]");
         return ExitCode::FAILURE;
     };
     println!("PostgreSQL {}, {}% size", server_major(), size.percent);
-    for part in parts {
-        part(size);
-    }
+    parts.into_iter().for_each(|part| part(size));
+    option("--chart").inspect(|path| fs::write(path, chart::draw()).expect("write the chart"));
     ExitCode::SUCCESS
 }

@@ -2,9 +2,8 @@
 
 use pg_cdc_tests::{Cluster, Session};
 
-use crate::{Size, median, seconds, tuned};
+use crate::{ROUNDS, Size, median, seconds, tuned};
 
-const ROUNDS: usize = 3;
 const TRANSACTIONS: u32 = 10;
 
 const COLUMNS: &str = "id, name, balance, changed";

@@ -3,10 +3,9 @@
 use pg_cdc_tests::pgbench::TABLES;
 use pg_cdc_tests::{Cluster, DATABASE, Session};
 
-use crate::drain::{self, Backlog};
-use crate::{Size, median, merge, seconds, tuned};
+use crate::backlog::{self, Backlog};
+use crate::{ROUNDS, Size, median, merge, seconds, tuned};
 
-const DRAIN_ROUNDS: usize = 3;
 const RANGE_ROUNDS: usize = 101;
 const RANGE_ROWS: u32 = 100;
 const ROWS_PER_TRANSACTION: u32 = 10_000;
@@ -19,7 +18,7 @@ pub fn run(size: Size) {
         "\nDraining a backlog in each layout, in source changes a second (goal: a ratio of 0.8)"
     );
     println!("{:30}{:>12}{:>12}{:>8}", "", "SQL Server", "Oracle", "ratio");
-    drain::backlogs(size).iter().for_each(|backlog| capture(backlog, size));
+    backlog::usual(size).iter().for_each(|backlog| capture(backlog, size));
     small_range(size);
     net_changes(size);
 }
@@ -47,7 +46,7 @@ fn capture(backlog: &Backlog, size: Size) {
         tables.publish("bench", table);
     }
     let mut times = [Vec::new(), Vec::new()];
-    for round in 1..=DRAIN_ROUNDS as u32 {
+    for round in 1..=ROUNDS as u32 {
         instances.run(STOP);
         (backlog.write)(&ours);
         instances.run("CHECKPOINT");
@@ -59,7 +58,7 @@ fn capture(backlog: &Backlog, size: Size) {
         let idle = instances.count("pgbench_history WHERE delta = 0");
         let rows: i64 =
             TABLES.map(|table| instances.count(&format!("cdc.{table}_ct"))).iter().sum();
-        assert_eq!(rows + 6 * idle, (round * (backlog.inserts + 2 * backlog.updates)).into());
+        assert_eq!(rows + 6 * idle, (round * backlog.change_rows()).into());
         assert_eq!(
             instances.count(r"cdc.lsn_time_mapping WHERE tran_id <> '\x00'"),
             instances.count("pgbench_history").max(round.into())
@@ -67,9 +66,15 @@ fn capture(backlog: &Backlog, size: Size) {
 
         tables.disable_set("bench");
         (backlog.write)(&theirs);
-        times[1].push(drain::drain_by_capture(&mut tables, backlog, round));
+        tables.run("CHECKPOINT");
+        times[1].push(seconds(|| {
+            tables.enable_set("bench");
+            tables.wait_for_capture("bench");
+        }));
+        let rows: i64 = TABLES.map(|table| tables.count(&format!("{table}_ct"))).iter().sum();
+        assert_eq!(rows, (round * backlog.change_rows()).into());
     }
-    let changes = f64::from(backlog.inserts + backlog.updates);
+    let changes = backlog.changes();
     let [ours, theirs] = times.map(|times| changes / median(times));
     println!("{:30}{ours:12.0}{theirs:12.0}{:8.2}", backlog.name, ours / theirs);
 }

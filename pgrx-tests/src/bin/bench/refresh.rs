@@ -2,9 +2,7 @@
 
 use pg_cdc_tests::{Cluster, Session};
 
-use crate::{Size, median, seconds, tuned};
-
-const ROUNDS: usize = 3;
+use crate::{ROUNDS, Size, median, seconds, tuned};
 
 pub fn run(size: Size) {
     let rows = size.of(5_000_000);

@@ -9,58 +9,51 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, thread};
 
-use pg_cdc_tests::pgbench::TABLES;
-use pg_cdc_tests::{Cluster, DATABASE, literal};
+use pg_cdc_tests::{Cluster, SUPERUSER, literal};
 
-use crate::drain::{Backlog, backlogs, digest, drain_by_subscription, start_cluster, subscribe};
-use crate::{Size, seconds, tuned};
+use crate::course::Course;
+use crate::{ROUNDS, Size, backlog, seconds, tuned};
 
 const SOCKET: &str = ".s.PGSQL.5432";
 
 pub fn run(size: Size) {
-    println!("\nReplicating a backlog to another server, in source changes a second");
-    println!("{:30}{:>13}{:>13}{:>13}{:>13}", "", "Streams", "subscription", "ratio", "goal");
-    for (backlog, goal) in backlogs(size).iter().zip([1.5, 1.0, 1.0]) {
-        replicate(backlog, size, goal);
+    crate::print_race_heading("Replicating a backlog to another server", "Streams");
+    for backlog in &backlog::usual(size) {
+        let goal = if backlog.name.contains("pgbench") { 1.5 } else { 1.0 };
+        let course = &Course::new(backlog);
+        course.source.connect().run("CREATE EXTENSION pg_cdc_streams");
+        (0..ROUNDS).for_each(|round| maintain(course, &format!("far{round}")));
+        course.write();
+        let rates = course.race([&|round| by_streams(course, &format!("far{round}")), &|round| {
+            course.by_subscription(round)
+        }]);
+        crate::print_race("Streams to another server", &backlog.name, rates, goal);
     }
     compare(size);
 }
 
-fn replicate(backlog: &Backlog, size: Size, goal: f64) {
-    let [source, replica, destination] = [(); 3].map(|()| start_cluster(size));
-    let (mut db, mut far) = (source.connect(), destination.connect());
-    far.run("CREATE EXTENSION pg_cdc_streams");
-    db.run("CREATE EXTENSION pg_cdc_streams");
+/// Sets up a path to a database of that name, with a capture of its own that is stopped.
+fn maintain(course: &Course, name: &str) {
+    course.other.create_database(name, "UTF8").run("CREATE EXTENSION pg_cdc_streams");
+    let mut db = course.source.connect();
     db.run(&format!(
-        "SELECT cdc_streams_adm.maintain_schemas('public', destination_database => {}, propagation_name => 'far',
-             instantiation => cdc_streams_adm.instantiation_none())",
-        literal(&destination.conninfo(DATABASE))
+        "SELECT cdc_streams_adm.maintain_schemas('public', destination_database => {}, capture_name => '{name}', capture_queue_name => '{name}')",
+        literal(&course.other.conninfo(name))
     ));
-    db.run("SELECT cdc_propagation_adm.wait_for_destination('far')");
-    db.run("SELECT cdc_capture_adm.stop_capture('streams_capture')");
-    subscribe(&source, &replica);
-    (backlog.write)(&source);
-    db.run("INSERT INTO finish_line VALUES (true)");
+    db.run(&format!("SELECT cdc_propagation_adm.wait_for_destination('to_{name}')"));
+    db.run(&format!("SELECT cdc_capture_adm.stop_capture('{name}')"));
+}
 
-    let subscription = drain_by_subscription(&mut db, &replica);
-    drop(replica);
-    db.run("CHECKPOINT");
-    far.run("CHECKPOINT");
-    let streams = seconds(|| {
-        db.run("SELECT cdc_capture_adm.start_capture('streams_capture')");
-        far.wait_for_value("TABLE finish_line", "t");
-    });
-    for table in TABLES {
-        assert_eq!(far.value(&digest(table)), db.value(&digest(table)), "{table}");
-    }
-    let changes = f64::from(backlog.inserts + backlog.updates);
-    println!(
-        "{:30}{:13.0}{:13.0}{:13.2}{goal:13.2}",
-        backlog.name,
-        changes / streams,
-        changes / subscription,
-        subscription / streams
-    );
+fn by_streams(course: &Course, name: &str) -> f64 {
+    // As fresh as the subscription's.
+    course.create_tables(&course.other, name);
+    let (mut db, mut far) = (course.source.connect(), course.other.connect_to(name, SUPERUSER));
+    let call = |verb| format!("SELECT cdc_capture_adm.{verb}_capture('{name}')");
+    let elapsed = course.time(|| db.run(&call("start")), &mut far, "finish_line");
+    db.run(&format!("{}; SELECT cdc_propagation_adm.stop_propagation('to_{name}')", call("stop")));
+    course.assert_copied(&mut far, "public");
+    course.other.run("dropdb", &["--force", name]);
+    elapsed
 }
 
 fn compare(size: Size) {

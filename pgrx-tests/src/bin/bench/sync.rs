@@ -53,7 +53,7 @@ pub fn run(size: Size) {
 }
 
 /// The trigger that a careful user would write: static SQL, and one INSERT for both images.
-fn audit(db: &mut Session, table: &str) {
+pub fn audit(db: &mut Session, table: &str) {
     db.run(&format!(
         "CREATE TABLE {table}_ct (
              operation$ char(2), cscn$ bigint, commit_timestamp$ timestamptz, rsid$ bigint,

@@ -194,3 +194,18 @@ fn one_tables_dropped_column_is_not_taken_for_anothers() {
     db.capture(SET, &["t", "u"]);
     assert_eq!(db.rows(HEALTH), [""; 0]);
 }
+
+/// Past that cost the server compiles a query first, which takes seconds.
+#[test]
+fn no_view_is_costly_enough_for_jit() {
+    let (_cluster, mut db) =
+        super::fixture::start("CREATE EXTENSION pg_cdc_streams; CREATE EXTENSION pg_cdc_mssql");
+    let views = "SELECT format('%I.%I', schemaname, viewname) FROM pg_views WHERE schemaname IN ('cdc_dictionary', 'cdc_monitor', 'sys')";
+    for view in db.rows(views) {
+        let plan = pg_cdc_tests::literal(&db.value(&format!("EXPLAIN (FORMAT JSON) TABLE {view}")));
+        let is_cheap = format!(
+            "SELECT ({plan}::json #>> '{{0,Plan,Total Cost}}')::float8 < current_setting('jit_above_cost')::float8"
+        );
+        assert_eq!(db.value(&is_cheap), "t", "{view}");
+    }
+}

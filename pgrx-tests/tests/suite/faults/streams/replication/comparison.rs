@@ -132,3 +132,16 @@ fn a_comparison_has_only_its_caller_s_rights() {
     assert_eq!(adm.value(COMPARE), "f");
     adm.error(&format!("SELECT cdc_comparison.converge('c', {LAST_SCAN})")).assert_code("42501");
 }
+
+#[test]
+fn converge_says_what_it_could_not_mend() {
+    let (_clusters, mut db, mut far) = pair(
+        "CREATE TABLE t (id int PRIMARY KEY, n int GENERATED ALWAYS AS IDENTITY, v bpchar); CREATE TABLE heir () INHERITS (t)",
+        "",
+    );
+    db.run("INSERT INTO t (id, v) VALUES (1, 'padded  '), (2, ''); INSERT INTO heir VALUES (1, 0)");
+    far.run("INSERT INTO t (id, v) VALUES (2, '')");
+    db.run("SELECT cdc_comparison.converge('c', scan_id) FROM cdc_comparison.compare('c')");
+    db.warnings().last().expect("a warning").assert_mentions("still differ");
+    assert_eq!(differences(&mut db), ["2|t|t"]);
+}

@@ -141,7 +141,30 @@ fn it_is_the_commit_that_counts_and_not_the_change() {
 
 #[test]
 fn a_table_without_a_key_cannot_be_resolved() {
-    let mut a = Site::start("a", "CREATE TABLE t (n int)");
+    let mut a =
+        Site::start("a", "CREATE TABLE t (n int); CREATE TABLE d (n int PRIMARY KEY DEFERRABLE)");
+    a.error("SELECT cdc_apply_adm.set_table_conflict_resolution('d', 'LATEST_COMMIT')")
+        .assert_hint("not deferrable");
     a.error("SELECT cdc_apply_adm.set_table_conflict_resolution('t', 'LATEST_COMMIT')")
         .assert_hint("primary key");
+}
+
+#[test]
+fn a_row_wins_whole_over_identities_and_columns_that_it_lacks() {
+    let schema = "CREATE TABLE t (id int PRIMARY KEY, n int GENERATED ALWAYS AS IDENTITY, v text); INSERT INTO t (id) VALUES (1)";
+    let (mut a, mut b) = two_way(schema, &format!("{LATEST}, include_ddl => true"));
+    collide(
+        &mut a,
+        "INSERT INTO t (id) VALUES (2); UPDATE t SET v = 'a'",
+        &mut b,
+        "INSERT INTO t (id) VALUES (2); UPDATE t SET v = 'b'",
+    );
+    assert_eq!(settle(&mut a, &mut b), [["1|1|b", "2|1|b"]; 2]);
+    collide(
+        &mut a,
+        "ALTER TABLE t ADD m int DEFAULT 3; UPDATE t SET m = 5",
+        &mut b,
+        "UPDATE t SET v = 'again' WHERE id = 1",
+    );
+    assert_eq!(settle(&mut a, &mut b), [["1|1|again|3", "2|1|b|5"]; 2]);
 }

@@ -174,6 +174,10 @@ fn mistakes_are_refused_and_leave_nothing() {
         .assert_mentions("server \"nowhere\" does not exist");
     refused("'t', destination_database => 'b', bi_directional => true")
         .assert_mentions("needs source_database");
+    refused(
+        "'t', destination_database => 'b', bi_directional => true, source_database => 'missing'",
+    )
+    .assert_mentions("server \"missing\" does not exist");
     refused("'t', destination_database => 'b', conflict_resolution => 'newest'")
         .assert_mentions("LATEST_COMMIT");
     refused(&format!("'t', destination_database => {}", literal(&b.cluster.conninfo(DATABASE))))
@@ -273,4 +277,58 @@ fn text_crosses_between_encodings() {
     wide.run(&format!("INSERT INTO {table} VALUES ('日本')"));
     wide.error(&wait_for("latin")).assert_mentions("has no equivalent in encoding \"LATIN1\"");
     assert_eq!(latin.value(&contents(table)).split('|').nth(1), Some("2"));
+}
+
+#[test]
+fn an_owner_s_code_does_not_get_the_link_s_rights() {
+    let (a, b) = (Site::start("a", ""), Site::start("b", ""));
+    let (mut here, mut there) = (a.cluster.connect(), b.cluster.connect());
+    here.run(
+        "CREATE ROLE app; CREATE SCHEMA AUTHORIZATION app; SET ROLE app;
+         CREATE FUNCTION app.same(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN ASSERT current_user = 'app'; RETURN app.helper(n); END $$;
+         CREATE FUNCTION app.helper(n int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT n'; REVOKE ALL ON FUNCTION app.helper FROM PUBLIC;
+         CREATE TABLE app.t (n int CHECK (app.same(n) > app.same(0)), g int GENERATED ALWAYS AS (app.same(n)) STORED); CREATE INDEX ON app.t (app.same(n));
+         CREATE UNLOGGED TABLE app.scratch (id serial); INSERT INTO app.t VALUES (1); RESET ROLE",
+    );
+    let call = format!(
+        "SELECT cdc_streams_adm.maintain_schemas('app', destination_database => {})",
+        literal(&b.cluster.conninfo(DATABASE))
+    );
+    here.error(&call).assert_mentions("role \"app\" does not exist");
+    there.run("CREATE ROLE app");
+    here.run(&call);
+    here.run(&wait_for("b"));
+    assert_eq!(there.value("SELECT *, (SELECT count(*) FROM app.scratch) FROM app.t"), "1|1|0");
+    let routines = "SELECT proname, proowner::regrole, prosecdef, proacl FROM pg_proc WHERE pronamespace = 'app'::regnamespace ORDER BY 1";
+    assert_eq!(there.rows(routines), here.rows(routines));
+}
+
+#[test]
+fn a_further_table_gets_its_foreign_keys_or_can_be_withdrawn() {
+    let mut a = Site::start(
+        "a",
+        &format!(
+            "{T}; CREATE TABLE child (id int REFERENCES t); CREATE TABLE odd (n int); INSERT INTO odd VALUES (1);
+             CREATE FUNCTION hidden(n int) RETURNS int IMMUTABLE RETURN n;
+             CREATE FUNCTION seen(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN public.hidden(n); END'; CREATE INDEX ON odd (seen(n))"
+        ),
+    );
+    let mut b = Site::start("b", "");
+    a.link_to(&b);
+    for table in ["t", "child", "odd"] {
+        a.run(&format!(
+            "SELECT cdc_streams_adm.maintain_tables('{table}', destination_database => 'b')"
+        ));
+    }
+    a.wait_for_value(
+        "SELECT remedy LIKE '%negative rule%' FROM cdc_monitor.streams WHERE name = 'to_b'",
+        "t",
+    );
+    a.run("SELECT cdc_streams_adm.add_table_propagation_rules('odd', 'to_b', 'streams_capture', 'adm.from_a@b', inclusion_rule => false)");
+    a.run("INSERT INTO t VALUES (1); INSERT INTO child VALUES (1); INSERT INTO odd VALUES (2)");
+    a.assert_copied(&mut b, &["t", "child"]);
+    b.error("INSERT INTO child VALUES (2)").assert_code("23503");
+
+    a.run("ALTER TABLE child RENAME TO grown");
+    a.warnings().last().expect("a warning").assert_mentions("no longer takes table public.grown");
 }

@@ -74,3 +74,39 @@ fn a_statement_gets_no_more_rights_than_its_author_had() {
     b.run("SELECT cdc_apply_adm.execute_all_errors('from_a')");
     assert_eq!(b.value("SELECT viewowner FROM pg_views WHERE viewname = 'mine'"), "clerk");
 }
+
+#[test]
+fn a_new_column_has_the_source_s_value_in_older_rows() {
+    let (mut a, mut b) = one_way(
+        &format!(
+            "{T}; CREATE TABLE p (id int) PARTITION BY LIST (id); CREATE TABLE p1 PARTITION OF p DEFAULT; INSERT INTO t VALUES (1); INSERT INTO p VALUES (1)"
+        ),
+        DDL,
+    );
+    a.run(r#"ALTER TABLE t ADD at timestamptz UNIQUE DEFAULT now(), ADD odd text[] DEFAULT ARRAY['"\', now()::text]; ALTER TABLE p ADD at timestamp DEFAULT now()"#);
+    a.run("SET intervalstyle = sql_standard; SET check_function_bodies = off");
+    a.run("ALTER TABLE t ADD i interval DEFAULT '-1 2:03:04'; CREATE FUNCTION f() RETURNS int LANGUAGE sql AS 'TABLE later'; RESET intervalstyle");
+    a.run("ALTER TABLE t ADD twice int GENERATED ALWAYS AS (2 * id) STORED");
+    a.assert_copied(&mut b, &["t", "p"]);
+    let by_index = format!(
+        "SET enable_seqscan = off; SELECT id FROM t WHERE at = '{}'",
+        a.value("SELECT at FROM t")
+    );
+    assert_eq!(b.rows(&by_index), ["1"]);
+
+    a.run("ALTER TABLE t ADD since timestamptz DEFAULT now(), ALTER v TYPE varchar(9)");
+    a.error(&wait_for("b")).assert_mentions("error queue");
+}
+
+#[test]
+fn triggers_policies_and_rules_come_and_go() {
+    let (mut a, mut b) = one_way(T, DDL);
+    let made = "SELECT (SELECT count(*) FROM pg_trigger WHERE tgname = 'x'), (SELECT count(*) FROM pg_policy), (SELECT count(*) FROM pg_rules WHERE rulename = 'x')";
+    a.run(
+        "CREATE TRIGGER x BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
+         CREATE POLICY x ON t USING (true); CREATE RULE x AS ON DELETE TO t DO ALSO NOTHING",
+    );
+    assert_eq!(a.delivered(&mut b, made), ["1|1|1"]);
+    a.run("ALTER TABLE t DISABLE TRIGGER x; DROP TRIGGER x ON t; DROP POLICY x ON t; DROP RULE x ON t");
+    assert_eq!(a.delivered(&mut b, made), ["0|0|0"]);
+}
