@@ -186,8 +186,8 @@ pub fn subscribed_by(handle: i32) -> Result<Vec<ChangeTable>> {
 pub fn owning(relations: &[Oid]) -> Result<Vec<ChangeTable>> {
     query(
         tables_where!(
-            "t.id IN (SELECT id FROM cdc_internal.change_table WHERE relation = ANY ($1)
-                      UNION ALL SELECT table_id FROM cdc_internal.segment WHERE relation = ANY ($1))"
+            "t.id = ANY (ARRAY(SELECT id FROM cdc_internal.change_table WHERE relation = ANY ($1)
+                               UNION ALL SELECT table_id FROM cdc_internal.segment WHERE relation = ANY ($1)))"
         ),
         &[&relations],
     )

@@ -41,7 +41,12 @@ pub struct ResultRow {
 impl ResultRow {
     pub fn named<T: FromSql>(&self, name: &str) -> Result<T> {
         // SAFETY: the descriptor lives as long as the row.
-        self.numbered(unsafe { pg_sys::SPI_fnumber(self.columns, text::c_string(name).as_ptr()) })
+        let columns = unsafe { super::row::attributes(self.columns) };
+        let has_name = |column: &pg_sys::FormData_pg_attribute| {
+            let own = column.attname.data.iter().map(|byte| *byte as u8);
+            own.take(name.len() + 1).eq(name.bytes().chain([0]))
+        };
+        self.numbered(columns.iter().position(has_name).map_or(0, |index| index as i32 + 1))
     }
 
     fn numbered<T: FromSql>(&self, number: i32) -> Result<T> {

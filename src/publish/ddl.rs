@@ -176,7 +176,11 @@ fn on_end(command: &Command) -> Result<()> {
     }
 
     let reached = known::trees(&named)?;
-    let renamed = if command.tag.starts_with("ALTER") { known::renamed()? } else { Vec::new() };
+    let renamed = if command.renames() || command.tag == "ALTER EXTENSION" {
+        known::renamed()?
+    } else {
+        Vec::new()
+    };
     let mut affected = known::containing(&reached)?;
     affected.extend(renamed.iter().filter(|source| !affected.contains(source)).collect::<Vec<_>>());
     let rewritten = REWRITTEN.take();

@@ -69,7 +69,7 @@ impl Consumer for LocalReader {
     }
 
     fn message(&mut self, top: Xid, content: &[u8]) -> Result<()> {
-        let Message { subtransaction, note } = serde_json::from_slice(content)?;
+        let Message { subtransaction, note } = Message::from_bytes(content)?;
         let shape = match &note {
             Note::Ddl(_) | Note::End(_) if self.known.is_none() => return Ok(()),
             Note::Event(event) if event.only_capture.is_some() && self.known.is_some() => {

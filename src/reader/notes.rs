@@ -6,7 +6,7 @@ use crate::catalog::{self, serving};
 use crate::change::lcr::DdlLcr;
 use crate::change::{Ending, Event, Statement};
 use crate::pg::xact::{self, Xid};
-use crate::pg::{Local, Oid, Result, Timestamp, process, role, wal};
+use crate::pg::{Error, Local, Oid, Result, SqlState, Timestamp, process, role, wal};
 use crate::settings;
 
 #[derive(Serialize, Deserialize)]
@@ -17,11 +17,45 @@ pub enum Note {
     End(Ending),
 }
 
+/// Starts a statement's note, which is compact since there are many. The others are JSON.
+const STATEMENT: u8 = b'S';
+
+fn damaged() -> Error {
+    Error::new(SqlState::ERRCODE_DATA_CORRUPTED, "a note on a change is damaged")
+}
+
+impl Note {
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let Self::Statement(statement) = self else { return Ok(serde_json::to_vec(self)?) };
+        let mut bytes = Vec::with_capacity(64);
+        bytes.push(STATEMENT);
+        postcard::to_extend(statement, bytes).map_err(|_| damaged())
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        match bytes {
+            [STATEMENT, rest @ ..] => {
+                postcard::from_bytes(rest).map(Self::Statement).map_err(|_| damaged())
+            }
+            _ => Ok(serde_json::from_slice(bytes)?),
+        }
+    }
+}
+
 /// A note in the WAL. The server does not tell a plugin which subtransaction a message is from.
-#[derive(Serialize, Deserialize)]
 pub struct Message {
     pub subtransaction: Xid,
     pub note: Note,
+}
+
+impl Message {
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let (subtransaction, note) = bytes.split_first_chunk().ok_or_else(damaged)?;
+        Ok(Self {
+            subtransaction: Xid::from_be_bytes(*subtransaction),
+            note: Note::from_bytes(note)?,
+        })
+    }
 }
 
 /// Tells when a stream of changes needs a new statement note.
@@ -60,7 +94,7 @@ pub fn prefix(token: &str) -> String {
 fn log(note: Note) -> Result<()> {
     wal::emit_message(
         &prefix(&serving::token()?),
-        &serde_json::to_vec(&Message { subtransaction: xact::current_id(), note })?,
+        &[&xact::current_id().to_be_bytes()[..], &note.to_bytes()?].concat(),
     );
     Ok(())
 }

@@ -127,7 +127,7 @@ impl Encoder {
             output.put(&[kind])?;
             output.put_number(shape.map(|shape| numbers[&Rc::as_ptr(shape)]))?;
             if let Some(note) = note {
-                output.put_item(Some(&serde_json::to_vec(&note)?))?;
+                output.put_item(Some(&note.to_bytes()?))?;
             }
             let width = shape.map_or(0, |shape| (**shape).as_ref().types().len());
             for row in rows.into_iter().flatten() {
@@ -229,7 +229,7 @@ impl Decoder {
                 .map(|number| shapes.get(number).ok_or_else(damaged))
                 .transpose()?;
             if kind == NOTE {
-                let note = serde_json::from_slice(&input.take_item()?.ok_or_else(damaged)?)?;
+                let note = Note::from_bytes(&input.take_item()?.ok_or_else(damaged)?)?;
                 spool.push_note(0, note, known.map(|known| &known.0))?;
                 continue;
             }

@@ -49,7 +49,7 @@ impl Spool {
     }
 
     pub fn push_note(&mut self, tag: Xid, note: Note, shape: Option<&Rc<Shape>>) -> Result<()> {
-        self.tape.push_note(tag, shape, &serde_json::to_vec(&note)?)?;
+        self.tape.push_note(tag, shape, &note.to_bytes()?)?;
         self.count += u64::from(matches!(
             note,
             Note::Event(_) | Note::Ddl(_) | Note::End(Ending::Creation(..))
@@ -168,7 +168,7 @@ impl Spool {
             |entry| {
                 visit(match entry {
                     Entry::Rows { shape, old, new } => Change::Row { shape, old, new },
-                    Entry::Note { shape, content } => match serde_json::from_slice(content)? {
+                    Entry::Note { shape, content } => match Note::from_bytes(content)? {
                         Note::Statement(statement) => Change::Statement(statement),
                         Note::Event(event) => Change::Event { event, shape },
                         Note::Ddl(lcr) => Change::Ddl(lcr),

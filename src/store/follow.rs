@@ -169,6 +169,9 @@ pub fn catch_up(table: i32) -> Result<()> {
 
 /// Turns the columns of types that are about to be dropped into text, which keeps their values.
 pub fn let_go_of(dropped: &[Oid]) -> Result<()> {
+    if dropped.is_empty() {
+        return Ok(());
+    }
     for (table, name) in tables::columns_of_types(dropped)? {
         if let Some(table) = tables::find(table)? {
             alter(&table, || turn_into_text(&table, &name))?;

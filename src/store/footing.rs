@@ -167,6 +167,9 @@ fn adjust_identity(table: &Footing) -> Result<()> {
 
 /// Refuses the DDL that has just run if it has taken anything from the tables that capture needs.
 pub fn defend(tables: &[Oid]) -> Result<()> {
+    if sources::containing(tables)?.is_empty() {
+        return Ok(());
+    }
     for table in footings(tables)?.iter().filter(|table| table.needs_log || table.needs_triggers) {
         check_capturable(table)?;
         let name = relation::display(table.relation);

@@ -198,7 +198,8 @@ impl RemoteReader {
                 }
             }
             Message::Logical { prefix, content } if Some(&prefix) == self.prefix.as_ref() => {
-                let notes::Message { subtransaction, mut note } = serde_json::from_slice(content)?;
+                let notes::Message { subtransaction, mut note } =
+                    notes::Message::from_bytes(content)?;
                 let is_ours = match &note {
                     Note::Statement(_) => true,
                     // One for a change table of the source's own is not.

@@ -1,11 +1,13 @@
 //! Noticing what the stream does not tell: that a table's changes are no longer all sent.
 
+use std::collections::{HashMap, HashSet};
+
 use serde::Deserialize;
 
 use crate::catalog::remote::{self, RemoteTable};
 use crate::catalog::sets::ChangeSet;
 use crate::change::{Contents, Event, Operation};
-use crate::pg::text::{quote_identifier, quote_literal};
+use crate::pg::text::{QualifiedName, quote_identifier, quote_literal};
 use crate::pg::{Error, Lsn, Oid, Result, xact};
 use crate::remote::publication::{self, Steps};
 use crate::remote::{Server, table};
@@ -42,6 +44,21 @@ pub fn standing(
     ))
 }
 
+/// For each published table that is plain, stands alone and has its identity: its name, and the versions
+/// of the catalog rows that [`examine`] depends on.
+fn versions(server: &mut Server, publication: &str) -> Result<Vec<(Oid, QualifiedName, String)>> {
+    server.value(&format!(
+        "ARRAY(SELECT json_build_array(c.oid::int8, json_build_object('schema', nspname, 'name', relname), concat_ws('/', c.xmin,
+                   ARRAY(SELECT xmin FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0),
+                   ARRAY(SELECT xmin FROM pg_index WHERE indrelid = c.oid), ARRAY(SELECT xmin FROM pg_publication_rel WHERE prrelid = c.oid),
+                   ARRAY(SELECT xmin FROM pg_publication UNION ALL SELECT xmin FROM pg_publication_namespace)))
+               FROM pg_publication p JOIN pg_publication_rel r ON prpubid = p.oid JOIN pg_class c ON c.oid = prrelid
+                    JOIN pg_namespace n ON n.oid = relnamespace
+               WHERE pubname = {} AND (relkind, relreplident) = ('r', 'f') AND NOT (relispartition OR relhassubclass))",
+        quote_literal(publication)
+    ))
+}
+
 /// What was found to have happened to a table before a position.
 struct Marker {
     table: Oid,
@@ -55,12 +72,18 @@ struct Marker {
 #[derive(Default)]
 pub struct Audit {
     markers: Vec<Marker>,
+    /// The version and the membership with which each table was last found in order.
+    sound: HashMap<Oid, (String, Option<String>)>,
 }
 
 impl Audit {
     /// Examines the set's tables. Returns what the set has to stop for.
     pub fn run(&mut self, set: &ChangeSet, server: &mut Server) -> Result<Option<Error>> {
-        let live = remote::used_tables(set.id)?;
+        let live = HashSet::<_>::from_iter(remote::used_tables(set.id)?);
+        let versions = versions(server, set.publication.as_deref().unwrap_or_default())?;
+        let mut versions: HashMap<_, _> =
+            versions.into_iter().map(|(table, name, version)| (table, (name, version))).collect();
+        self.sound.retain(|table, _| live.contains(table));
         for known in remote::tables(set.id)? {
             if self.markers.iter().any(|marker| marker.table == known.oid)
                 || !live.contains(&known.oid)
@@ -68,13 +91,19 @@ impl Audit {
                 continue;
             }
             let table = known.oid;
+            let version = versions.remove(&table).filter(|(name, _)| *name == known.first_name);
+            let state = version.map(|(_, version)| (version, known.membership.clone()));
+            if state.is_some() && state.as_ref() == self.sound.get(&table) {
+                continue;
+            }
+            self.sound.remove(&table);
             match examine(set, known, server)? {
                 Some(Finding::Obstacle(error)) => return Ok(Some(error)),
                 Some(Finding::Marker(event, standing)) => {
                     let before = server.new_position()?;
                     self.markers.push(Marker { table, before, event: Some(event), standing });
                 }
-                None => {}
+                None => self.sound.extend(state.map(|state| (table, state))),
             }
         }
         match xact::attempt(|| super::coverage::follow(set, server)) {

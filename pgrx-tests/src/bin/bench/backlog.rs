@@ -159,7 +159,7 @@ pub fn other_shapes(size: Size) -> Vec<Backlog> {
         Backlog::on_pgbench(size, format!("one DELETE of {rows} rows"), format!("DELETE FROM pgbench_accounts WHERE aid <= {rows}"), (rows, 0)),
         Backlog {
             name: "pgbench, all control columns".to_owned(),
-            options: ", row_id => 'Y', user_id => 'Y', \"timestamp\" => 'Y', object_id => 'Y',
+            options: ", row_id => 'Y', user_id => 'Y', \"timestamp\" => 'Y',
                       target_colmap => 'Y', ddl_markers => 'Y', context => 'Y'",
             ..Backlog::pgbench(size)}])
 }

@@ -14,14 +14,39 @@ const TURNS: usize = 61;
 
 pub fn run(size: Size) {
     println!("\nWhat the application loses, in percent of pgbench's throughput");
+    library(size);
     throughput(size);
     quiet_table(size);
 }
 
+/// One server is started with and without it, since two differ by more than that.
+fn library(size: Size) {
+    let cluster = start_cluster();
+    cluster.pgbench(&["-iq"]);
+    let time = |libraries| {
+        cluster.configure("shared_preload_libraries", libraries);
+        cluster.restart();
+        cluster.connect().run(
+            "VACUUM (DISABLE_PAGE_SKIPPING) pgbench_accounts, pgbench_tellers, pgbench_branches",
+        );
+        run_pgbench(&cluster, DATABASE, size.of(1500))
+    };
+    let loss = |_| {
+        let times = ["", "pg_cdc", "pg_cdc", ""].map(time);
+        100.0 * (1.0 - (times[0] + times[3]) / (times[1] + times[2]))
+    };
+    let mut losses: Vec<_> = (0..TURNS / 3).map(loss).collect();
+    losses.sort_by(f64::total_cmp);
+    let [low, middle, high] = [1, 2, 3].map(|quarter| losses[quarter * losses.len() / 4]);
+    println!(
+        "{:30}{middle:10.1}  quartiles {low:.1} and {high:.1} (goal: 1 or less)",
+        "library loaded"
+    );
+}
+
 fn throughput(size: Size) {
     let plain = || tuned(Cluster::stock()).setting("wal_level", "logical").start_empty();
-    let clusters @ [_, _, captured, audited] =
-        &[plain(), start_cluster(), start_cluster(), plain()];
+    let clusters @ [_, captured, audited] = &[plain(), start_cluster(), plain()];
     clusters.iter().for_each(|cluster| size.initialize(cluster, DATABASE));
     let (mut db, mut peer) = (captured.connect(), audited.connect());
     db.capture("bench", &TABLES);
@@ -29,10 +54,10 @@ fn throughput(size: Size) {
     TABLES.iter().for_each(|table| sync::audit(&mut peer, table));
 
     // Two clients leave the worker no core of its own.
-    let (transactions, mut losses) = (size.of(1000), [const { Vec::new() }; 4]);
+    let (transactions, mut losses) = (size.of(1000), [const { Vec::new() }; 3]);
     for turn in 0..TURNS {
-        let mut times = [0.0; 4];
-        for at in (0..4).map(|step| (turn + step) % 4) {
+        let mut times = [0.0; 3];
+        for at in (0..3).map(|step| (turn + step) % 3) {
             times[at] = run_pgbench_with(
                 &clusters[at],
                 DATABASE,
@@ -40,18 +65,17 @@ fn throughput(size: Size) {
                 &["--client=2", "--jobs=2"],
             ) * 2.0;
             // What it has left undone counts too.
-            if at == 2 {
+            if at == 1 {
                 times[at] += seconds(|| db.wait_for_capture("bench"))
                     - seconds(|| db.wait_for_capture("bench"));
             }
         }
-        (0..4).for_each(|at| losses[at].push(100.0 * (1.0 - times[0] / times[at])));
+        (0..3).for_each(|at| losses[at].push(100.0 * (1.0 - times[0] / times[at])));
     }
     for table in TABLES.map(|table| format!("{table}_ct")) {
         assert_eq!(db.count(&table), peer.count(&table));
     }
-    let [_, loaded, capture, trigger] = losses.map(median);
-    println!("{:30}{loaded:10.1}  (goal: 1 or less)", "library loaded");
+    let [_, capture, trigger] = losses.map(median);
     println!("{:30}{capture:10.1}", "log-based capture");
     println!(
         "{:30}{trigger:10.1}  ratio {:.2} (goal: 0.5 or less)",
