@@ -250,6 +250,10 @@ impl Editor {
             );
             if result == pg_sys::TM_Result::TM_Ok {
                 indexing::insert_entries(target, given, estate, Some(indexes));
+                self.finder
+                    .borrow_mut()
+                    .iter_mut()
+                    .for_each(|finder| finder.remember((*given).tts_tid));
             }
             result == pg_sys::TM_Result::TM_Ok
         }

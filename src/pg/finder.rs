@@ -2,6 +2,8 @@
 
 use pgrx::pg_sys::{self, TupleTableSlot};
 
+const REMEMBERED: usize = 1024;
+
 pub(super) struct Finder {
     scan: pg_sys::IndexScanDesc,
     snapshot: pg_sys::Snapshot,
@@ -9,6 +11,9 @@ pub(super) struct Finder {
     /// The position in the table of each key's column.
     pub positions: Vec<usize>,
     memory: pg_sys::MemoryContext,
+    /// Where we have put some rows, each with its key. The index leads there only past all the
+    /// versions that this transaction has made. Empty unless the key is one value in a heap table.
+    recent: Vec<Option<(usize, pg_sys::ItemPointerData)>>,
 }
 
 /// # Safety
@@ -59,7 +64,10 @@ impl Finder {
             let snapshot: pg_sys::Snapshot =
                 pg_sys::palloc0(size_of::<pg_sys::SnapshotData>()).cast();
             (*snapshot).snapshot_type = pg_sys::SnapshotType::SNAPSHOT_DIRTY;
+            let is_simple = (*(*table).rd_rel).relam == pg_sys::HEAP_TABLE_AM_OID
+                && matches!(super::row::attributes((*index).rd_att), [only] if only.attbyval);
             Self {
+                recent: vec![None; if is_simple { REMEMBERED } else { 0 }],
                 scan: begin_scan(table, index, snapshot, keys.len() as i32),
                 snapshot,
                 keys,
@@ -69,7 +77,8 @@ impl Finder {
         }
     }
 
-    /// Puts the row with the key of `given` in `found`. It may miss one that is being changed, and
+    /// Puts the row with the key of `given` in `found`. It may miss one that is being changed or
+    /// find one whose key has been, and
     /// passes over one that another transaction has yet to commit.
     ///
     /// # Safety
@@ -82,6 +91,21 @@ impl Finder {
                     return false;
                 }
                 key.sk_argument = *(*given).tts_values.add(*position);
+            }
+            if let Some(Some((key, mut row))) = self.recent.get(self.key() % REMEMBERED).copied()
+                && key == self.key()
+            {
+                // As the index's way to the row would.
+                let (table, block) = (
+                    (*self.scan).heapRelation,
+                    u32::from(row.ip_blkid.bi_hi) << 16 | u32::from(row.ip_blkid.bi_lo),
+                );
+                let buffer = pg_sys::ReadBuffer(table, block);
+                pg_sys::heap_page_prune_opt(table, buffer);
+                pg_sys::ReleaseBuffer(buffer);
+                if pg_sys::table_tuple_fetch_row_version(table, &mut row, self.snapshot, found) {
+                    return true;
+                }
             }
             super::memory::within(self.memory, || {
                 pg_sys::index_rescan(
@@ -98,6 +122,19 @@ impl Finder {
                 ) && (*self.snapshot).xmin == pg_sys::InvalidTransactionId
             })
         }
+    }
+
+    fn key(&self) -> usize {
+        self.keys.first().map_or(0, |key| key.sk_argument.value())
+    }
+
+    /// Tells where this transaction has put the row that was last found. It may have another key there.
+    pub fn remember(&mut self, row: pg_sys::ItemPointerData) {
+        let key = self.key();
+        self.recent
+            .get_mut(key % REMEMBERED)
+            .into_iter()
+            .for_each(|entry| *entry = Some((key, row)));
     }
 
     /// # Safety
