@@ -137,8 +137,17 @@ pub fn indexes(table: Oid, prefix: &str) -> Result<Vec<Index>> {
 /// Whether any of the tables has a foreign key to another.
 pub fn are_linked(tables: &[Oid]) -> Result<bool> {
     query_one(
-        "SELECT EXISTS (SELECT FROM pg_constraint WHERE conrelid = ANY ($1) AND confrelid = ANY ($1) AND conrelid <> confrelid)",
+        "WITH member AS (SELECT root, coalesce(relid, root) AS relation FROM unnest($1) root LEFT JOIN pg_partition_tree(root) ON true)
+         SELECT EXISTS (SELECT FROM pg_constraint JOIN member one ON one.relation = conrelid JOIN member other ON other.relation = confrelid
+                        WHERE one.root <> other.root)",
         &[&tables],
+    )
+}
+
+pub fn have_triggers(tables: &[Oid]) -> Result<bool> {
+    query_one(
+        "SELECT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY ($1) AND NOT tgisinternal)",
+        &[&super::sources::trees(tables)?],
     )
 }
 

@@ -10,8 +10,9 @@ use crate::pg::spi;
 use crate::pg::{Result, setting, slot, wal, xact};
 
 pub fn run() -> Result<()> {
-    // Other databases are waiting their turn.
-    setting::set_for_process(c"lock_timeout", "1s");
+    // Other databases are waiting their turn, and in a deadlock with a session it is we who give way.
+    let patience = setting::milliseconds(c"deadlock_timeout").as_millis().clamp(2, 1000) / 2;
+    setting::set_for_process(c"lock_timeout", &patience.to_string());
     let ticket = shared::current_ticket();
     let finding = xact::run(|| {
         let is_installed = catalog::is_installed() && adoption::ensure_unless_restored()?;

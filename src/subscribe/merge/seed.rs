@@ -38,9 +38,8 @@ pub fn run(set: &ChangeSet, mut targets: Vec<&mut Target>) -> Result<i64> {
     let (cut, snapshot, queries) =
         if set.is_remote { fetch(set, &targets)? } else { look_at(set, &targets)? };
     let (mut batch, now, mut written) = (Batch::default(), Timestamp::now(), 0);
-    let are_linked = merges::are_linked(
-        &targets.iter().map(|target| target.state.relation).collect::<Vec<_>>(),
-    )?;
+    let relations: Vec<_> = targets.iter().map(|target| target.state.relation).collect();
+    let are_linked = merges::are_linked(&relations)? || merges::have_triggers(&relations)?;
     for (target, query) in targets.iter_mut().zip(queries) {
         // Nobody knows since when the first rows have been as they are.
         let time = if target.standing == Standing::Empty { Timestamp::BEGINNING } else { now };

@@ -14,7 +14,7 @@ pub struct Backlog {
     pub name: String,
     pub tables: Vec<String>,
     pub prepare: Preparation,
-    pub write: Box<dyn Fn(&Cluster)>,
+    pub write: Box<dyn Fn(&Cluster) + Sync>,
     /// Rows that have one image in a change table, and rows that have two.
     pub inserts_and_deletes: u32,
     pub updates: u32,

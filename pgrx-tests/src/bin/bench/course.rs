@@ -2,6 +2,8 @@
 //!
 //! A reader is timed until it has the backlog's last row, so none pays for what another has written.
 
+use std::thread;
+
 use pg_cdc_tests::{Cluster, DATABASE, SUPERUSER, Session};
 
 use crate::backlog::Backlog;
@@ -11,6 +13,8 @@ pub struct Course<'a> {
     pub backlog: &'a Backlog,
     pub source: Cluster,
     pub other: Cluster,
+    /// The subscription's. It gets the same work, without the replica identity that capture needs.
+    peer_source: Cluster,
 }
 
 pub fn start_cluster() -> Cluster {
@@ -38,13 +42,13 @@ pub fn create_slot(source: &mut Session, name: &str) {
 
 impl<'a> Course<'a> {
     pub fn new(backlog: &'a Backlog) -> Self {
-        let course = Self { backlog, source: start_cluster(), other: start_cluster() };
-        course.create_tables(&course.source, DATABASE);
-        let tables: Vec<_> = course.tables().collect();
-        course
-            .source
-            .connect()
-            .run(&format!("CREATE PUBLICATION bench FOR TABLE {}", tables.join(", ")));
+        let [source, other, peer_source] = [(); 3].map(|()| start_cluster());
+        let course = Self { backlog, source, other, peer_source };
+        let tables = course.tables().collect::<Vec<_>>().join(", ");
+        for source in [&course.source, &course.peer_source] {
+            course.create_tables(source, DATABASE);
+            source.connect().run(&format!("CREATE PUBLICATION bench FOR TABLE {tables}"));
+        }
         course
     }
 
@@ -61,10 +65,18 @@ impl<'a> Course<'a> {
 
     /// To be called once the other readers have their slots.
     pub fn write(&self) {
-        let mut db = self.source.connect();
-        (0..ROUNDS).for_each(|round| create_slot(&mut db, &format!("peer{round}")));
-        (self.backlog.write)(&self.source);
-        db.run("INSERT INTO finish_line VALUES (true)");
+        (0..ROUNDS).for_each(|round| {
+            create_slot(&mut self.peer_source.connect(), &format!("peer{round}"))
+        });
+        let write = &self.backlog.write;
+        thread::scope(|scope| {
+            for source in [&self.source, &self.peer_source] {
+                scope.spawn(move || {
+                    write(source);
+                    source.connect().run("INSERT INTO finish_line VALUES (true)");
+                });
+            }
+        });
     }
 
     /// Has the readers take turns. Returns each one's median rate, in source changes a second.
@@ -86,14 +98,18 @@ impl<'a> Course<'a> {
     }
 
     fn checkpoint(&self) {
-        [&self.source, &self.other]
+        [&self.source, &self.other, &self.peer_source]
             .into_iter()
             .for_each(|cluster| cluster.connect().run("CHECKPOINT"));
     }
 
     /// Asserts that the tables of a schema equal the source's.
     pub fn assert_copied(&self, db: &mut Session, schema: &str) {
-        let mut source = self.source.connect();
+        self.assert_same(&self.source, db, schema);
+    }
+
+    fn assert_same(&self, source: &Cluster, db: &mut Session, schema: &str) {
+        let mut source = source.connect();
         let digest = |schema, table| {
             format!("SELECT count(*), sum(hashtext(whole::text)) FROM {schema}.{table} whole")
         };
@@ -111,13 +127,13 @@ impl<'a> Course<'a> {
         self.other.run("createdb", &[&name]);
         self.create_tables(&self.other, &name);
         let mut replica = self.other.connect_to(&name, SUPERUSER);
-        subscribe(&mut replica, &name, &self.source);
+        subscribe(&mut replica, &name, &self.peer_source);
         self.checkpoint();
         replica.run(&format!("ALTER SUBSCRIPTION {name} ENABLE"));
         replica.wait_for_value("SELECT count(pid) > 0 FROM pg_stat_subscription", "t");
         let elapsed = seconds(|| replica.wait_for_value("TABLE finish_line", "t"));
         replica.run(&format!("DROP SUBSCRIPTION {name}"));
-        self.assert_copied(&mut replica, "public");
+        self.assert_same(&self.peer_source, &mut replica, "public");
         self.other.run("dropdb", &["--force", &name]);
         elapsed
     }

@@ -1,6 +1,6 @@
 //! How the time of each call and view grows with the number of tables, subscriptions and rules.
 
-use pg_cdc_tests::Session;
+use pg_cdc_tests::{Session, private_memory_kb};
 
 use crate::course::start_cluster;
 use crate::{Size, seconds};
@@ -91,6 +91,18 @@ fn views(db: &mut Session) -> Vec<String> {
     db.rows("SELECT format('%I.%I', schemaname, viewname) FROM pg_views WHERE schemaname IN ('cdc_dictionary', 'cdc_monitor', 'sys') ORDER BY 1")
 }
 
+/// Asserts that every reader has every table's rows, and prints the memory of the largest process.
+fn check(db: &mut Session, count: u32) {
+    for prefix in ["ct#", "st#", "rt#", "cdc.app_t#_ct", "copy.t#", "warehouse.t#"] {
+        (0..count).for_each(|at| {
+            assert_eq!(db.count(&prefix.replace('#', &at.to_string())), 10, "{prefix}")
+        });
+    }
+    let pids = db.rows("SELECT pid FROM pg_stat_activity WHERE backend_type LIKE 'pg_cdc%'");
+    let largest = pids.iter().filter_map(|pid| private_memory_kb(pid.parse().ok()?)).max();
+    println!("(with {count}, the largest worker has {} MB)", largest.unwrap_or(0) / 1024);
+}
+
 fn measure(count: u32, mut report: impl FnMut(&str, f64)) -> Vec<f64> {
     let (cluster, source) = (start_cluster(), start_cluster());
     cluster.configure("max_locks_per_transaction", "1024");
@@ -114,6 +126,12 @@ fn measure(count: u32, mut report: impl FnMut(&str, f64)) -> Vec<f64> {
         times.push(elapsed);
     };
     for (name, sql) in STEPS {
+        if ["write to each table", "add a column to each"].contains(&name) {
+            (0..count).for_each(|at| far.run(&sql.replace('#', &at.to_string())));
+        }
+        if name == "purge" {
+            check(&mut db, count);
+        }
         match sql {
             "" => {
                 views(&mut db).iter().for_each(|view| time(&mut db, view, &format!("TABLE {view}")))
@@ -121,6 +139,5 @@ fn measure(count: u32, mut report: impl FnMut(&str, f64)) -> Vec<f64> {
             _ => time(&mut db, name, sql),
         }
     }
-    assert_eq!(db.count(&format!("copy.t{0} JOIN warehouse.t{0} USING (id, v)", count - 1)), 10);
     times
 }

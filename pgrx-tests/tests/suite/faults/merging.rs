@@ -404,3 +404,18 @@ fn a_merge_refuses_what_makes_no_sense() {
             .assert_mentions(culprit);
     }
 }
+
+#[test]
+fn a_foreign_key_of_a_target_s_partition_holds() {
+    let (_cluster, mut db) = super::fixture::start(
+        "CREATE TABLE a (id int PRIMARY KEY, z int); CREATE TABLE z (id int PRIMARY KEY); INSERT INTO a VALUES (1, 1); INSERT INTO z VALUES (1);
+         CREATE SCHEMA w; CREATE TABLE w.z (id int PRIMARY KEY); CREATE TABLE w.a (id int PRIMARY KEY, z int) PARTITION BY RANGE (id);
+         CREATE TABLE w.part PARTITION OF w.a (FOREIGN KEY (z) REFERENCES w.z) DEFAULT",
+    );
+    db.run("SELECT cdc_publish.track('dw', 'a', 'z')");
+    db.run("SELECT cdc_subscribe.load_window('dw', 'w')");
+    db.run("INSERT INTO a VALUES (2, 2); INSERT INTO z VALUES (2)");
+    db.wait_for_capture("dw");
+    db.run("SELECT cdc_subscribe.load_window('dw', 'w')");
+    db.assert_same_rows("TABLE a", "TABLE w.a");
+}
