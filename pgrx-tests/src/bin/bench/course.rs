@@ -27,6 +27,14 @@ pub fn start_cluster() -> Cluster {
         .start()
 }
 
+/// As in a server that has been up for a while. The first use of a buffer has the kernel clear its memory.
+pub fn touch_buffers(cluster: &Cluster) {
+    cluster.connect().run(
+        "CREATE UNLOGGED TABLE filler (v char(800)) WITH (fillfactor = 10);
+         INSERT INTO filler SELECT '' FROM generate_series(1, pg_size_bytes(current_setting('shared_buffers')) / 8192); DROP TABLE filler",
+    );
+}
+
 /// Makes a subscription, to the publication `bench`, that is disabled and has the slot of its name.
 pub fn subscribe(replica: &mut Session, name: &str, source: &Cluster) {
     replica.run(&format!(
@@ -43,6 +51,7 @@ pub fn create_slot(source: &mut Session, name: &str) {
 impl<'a> Course<'a> {
     pub fn new(backlog: &'a Backlog) -> Self {
         let [source, other, peer_source] = [(); 3].map(|()| start_cluster());
+        [&source, &other].into_iter().for_each(touch_buffers);
         let course = Self { backlog, source, other, peer_source };
         let tables = course.tables().collect::<Vec<_>>().join(", ");
         for source in [&course.source, &course.peer_source] {

@@ -7,7 +7,7 @@ use std::fs;
 use pg_cdc_tests::pgbench::TABLES;
 use pg_cdc_tests::{Cluster, DATABASE, Session};
 
-use crate::course::{create_slot, start_cluster, subscribe};
+use crate::course::{create_slot, start_cluster, subscribe, touch_buffers};
 use crate::{ROUNDS, Size, median, run_pgbench, run_pgbench_with, seconds, sync, tuned};
 
 const TURNS: usize = 61;
@@ -47,6 +47,7 @@ fn library(size: Size) {
 fn throughput(size: Size) {
     let plain = || tuned(Cluster::stock()).setting("wal_level", "logical").start_empty();
     let clusters @ [_, captured, audited] = &[plain(), start_cluster(), plain()];
+    clusters.iter().for_each(touch_buffers);
     clusters.iter().for_each(|cluster| size.initialize(cluster, DATABASE));
     let (mut db, mut peer) = (captured.connect(), audited.connect());
     db.capture("bench", &TABLES);
